@@ -1,0 +1,1 @@
+"""The link to a board, the virtual board, and flashing."""

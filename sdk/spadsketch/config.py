@@ -1,0 +1,150 @@
+"""The configuration, as a host program writes and reads it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+from spadsketch_wire import config as wire
+
+from .errors import InputError
+
+AUTO = -1  # take the default, which depends on other settings
+EXACT = "exact"  # the float reference's sine, which no board has
+FLOATS = 0  # the word length of a sketch that has not been quantised
+_UNSENDABLE = {"sine": EXACT, "word_bits": FLOATS}
+
+# When a setting changes, these go back to their defaults unless they are given too.
+_FOLLOWERS = {
+    "bins": ("period", "live_start", "live_stop", "phase_bits"),
+    "period": ("phase_bits",),
+    "sine": ("degree",),
+    "word_bits": ("table_bits", "degree"),
+    "table_bits": ("degree",),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """All that gives a frame its meaning. Every value is checked, and `AUTO` is resolved, on construction."""
+
+    rows: int
+    cols: int
+
+    bins: int
+    bin_width_ps: float | None = None  # None where it is not known
+    gate_start: int = 0  # bins from the laser pulse to bin 0
+    period: float = AUTO  # bins in one turn of harmonic 1; `bins` by default
+    live_start: int = 0  # background is absent before this bin...
+    live_stop: int = AUTO  # ...and from this one on
+
+    harmonics: tuple[int, ...] = ()  # 1..10 by default
+
+    sine: str = "polynomial"  # or "cordic", "triangle", "square", "exact"
+    degree: int = AUTO  # of the polynomial, or the CORDIC's rotations
+    word_bits: int = 8
+    table_bits: int = AUTO  # 8 for words of up to 8 bits, else 15 (Q14)
+    phase_bits: int = AUTO  # 0 is a table of every bin
+    rounding: str = "nearest"  # or "truncate", "dither"
+
+    exposure_unit: str = "marker"  # or "us", "shots"
+    exposure: int = 0
+
+    pattern: int = 0  # the seed of the test pattern; 0 in a frame from the sensor
+
+    def __post_init__(self) -> None:
+        given = {field.name: _plain(getattr(self, field.name)) for field in fields(self) if field.name != "harmonics"}
+        given = {name: value for name, value in given.items() if not (name in _AUTOMATIC and value == AUTO)}
+        if not (isinstance(self.harmonics, tuple) and not self.harmonics):
+            given["harmonics"] = harmonic_numbers(self.harmonics)
+        unsendable = {name: given[name] for name, value in _UNSENDABLE.items() if given.get(name) == value}
+        try:
+            complete = wire.complete(_to_wire({k: v for k, v in given.items() if k not in unsendable}))
+        except (ValueError, TypeError) as error:
+            raise InputError(sentence(str(error))) from None
+        for name, value in (_from_wire(complete) | unsendable).items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.cols
+
+    @property
+    def pixels(self) -> int:
+        return self.rows * self.cols
+
+    def changed(self, **settings: Any) -> Config:
+        """This configuration with other settings, and with the defaults that follow from them."""
+        values = self.as_dict()
+        for name, value in settings.items():
+            if name not in values:
+                raise InputError(f"{name} is not a setting; the settings are {', '.join(values)}.")
+            if name in _FOLLOWERS and value != getattr(self, name):
+                values.update({follower: getattr(Config, follower) for follower in _FOLLOWERS[name]})
+        return Config(**values | settings)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def wire(self) -> dict[str, Any]:
+        """The integer form that `spadsketch_wire` works on."""
+        return _to_wire(self.as_dict())
+
+    @classmethod
+    def from_wire(cls, config: dict[str, Any]) -> Config:
+        return cls(**_from_wire(config))
+
+
+_AUTOMATIC = {field.name for field in fields(Config) if field.default == AUTO}
+
+
+def harmonic_numbers(harmonics: int | Iterable[int]) -> tuple[int, ...]:
+    """`10` means 1..10; anything else lists the harmonics."""
+    harmonics = _plain(harmonics)
+    if isinstance(harmonics, int):
+        if not 1 <= harmonics <= wire.MAX_HARMONICS:
+            raise InputError(f"A sketch holds 1 to {wire.MAX_HARMONICS} harmonics, not {harmonics}.")
+        return tuple(range(1, harmonics + 1))
+    numbers = tuple(map(_plain, harmonics)) if isinstance(harmonics, Iterable) else ()
+    if not numbers or not all(isinstance(number, int) for number in numbers):
+        raise InputError(f"Harmonics must be a count such as 10 or whole numbers such as (1, 4, 11), not {harmonics}.")
+    return numbers
+
+
+def sentence(clause: str) -> str:
+    """A message from the wire package or a board, as a sentence. Names of settings keep their case."""
+    first = clause.split(" ", 1)[0]
+    return (clause if "_" in first else clause[:1].upper() + clause[1:]).rstrip(".") + "."
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's integers, and floats that are whole, as Python's integers."""
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    return int(value) if whole else value
+
+
+def _scaled(name: str, value: Any, scale: int) -> int:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"{name} must be a positive number, not {value}")
+    return round(float(value) * scale)
+
+
+def _to_wire(values: dict[str, Any]) -> dict[str, Any]:
+    values = dict(values)
+    if (width := values.pop("bin_width_ps", None)) is not None:
+        values["bin_width_fs"] = _scaled("bin_width_ps", width, 1000)
+    if "period" in values:
+        values["period_ubins"] = _scaled("period", values.pop("period"), wire.MICRO)
+    return {"bin_width_fs": 0} | values
+
+
+def _from_wire(values: dict[str, Any]) -> dict[str, Any]:
+    values = dict(values)
+    values["bin_width_ps"] = values.pop("bin_width_fs") / 1000 or None
+    values["period"] = values.pop("period_ubins") / wire.MICRO
+    return values

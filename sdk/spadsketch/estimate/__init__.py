@@ -1,0 +1,1 @@
+"""Detection, depth estimation and bounds: arrays in, arrays out, no I/O."""

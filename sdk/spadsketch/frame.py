@@ -1,0 +1,63 @@
+"""One exposure of the whole image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .config import Config
+from .errors import InputError
+from .losses import Losses
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Each pixel's sketch and photon count.
+
+    Attributes:
+        sketch: (rows, cols, m). The mean of exp(+2 pi i j x / period) over a pixel's time stamps x, for each harmonic
+            j; 0 where no photon came. The table's own gain and its mean over flat background are already removed.
+        counts: (rows, cols). Photons.
+        received: (rows, cols). False where a packet was lost: such a pixel is unknown, which is not dark.
+        step: (rows, cols). The quantiser's step in the sketch's real and imaginary parts; 0 where nothing was rounded.
+        sequence: The board's number for the frame.
+        time_ns: The start of the exposure, in nanoseconds since 1970. It never runs backwards within a stream.
+        live_us: How long the sensor was listened to; 0 where that is not known.
+    """
+
+    sketch: NDArray[np.complex64] = field(repr=False)
+    counts: NDArray[np.uint32] = field(repr=False)
+    received: NDArray[np.bool_] = field(repr=False)
+    step: NDArray[np.float32] = field(repr=False)
+    config: Config
+    sequence: int = 0
+    time_ns: int = 0
+    live_us: int = 0
+    losses: Losses = field(default_factory=Losses)
+
+    def __post_init__(self) -> None:
+        shape = self.config.shape
+        for name, dtype, wanted in (
+            ("sketch", np.complex64, (*shape, len(self.harmonics))),
+            ("counts", np.uint32, shape),
+            ("received", np.bool_, shape),
+            ("step", np.float32, shape),
+        ):
+            array = np.ascontiguousarray(getattr(self, name), dtype)
+            if array.shape != wanted:
+                raise InputError(f"The frame's {name} has shape {array.shape}, but its configuration needs {wanted}.")
+            object.__setattr__(self, name, array)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.config.shape
+
+    @property
+    def harmonics(self) -> tuple[int, ...]:
+        return self.config.harmonics
+
+    @property
+    def bins(self) -> int:
+        return self.config.bins
