@@ -1,0 +1,139 @@
+"""From a file's ticks to a configuration's bins: the gate, the bin size, the period and the live range."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from spadsketch_wire.config import MAX_BINS
+
+from ...errors import InputError
+from ...photons import Histograms, Photons
+from .live_range import live_range
+from .options import Options, interval, ticks
+from .source import Piece, Source, Tally
+
+_PREFERRED_BINS = 8192  # a board then has a table entry for every bin
+_LEAST_TICKS = 32  # of a gate chosen from time stamps, which leaves room for the default harmonics
+_STRETCHED = 1.1  # stragglers are dropped once they make a gate this much longer
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """All in ticks. Bin k holds the `bin_size` ticks from `gate.start + k * bin_size`."""
+
+    gate: range
+    bin_size: int
+    period: float
+    live: range
+    tick_ps: float | None
+
+    @property
+    def bins(self) -> int:
+        return -(-len(self.gate) // self.bin_size)
+
+    @property
+    def live_bins(self) -> range:
+        start = round((self.live.start - self.gate.start) / self.bin_size)
+        ends_with_period = self.live.stop - self.gate.start >= self.period
+        stop = self.bins if ends_with_period else round((self.live.stop - self.gate.start) / self.bin_size)
+        return range(start, stop)
+
+    def settings(self) -> dict[str, Any]:
+        """The fields of a `Config` that this axis settles."""
+        return {
+            "bins": self.bins,
+            "bin_width_ps": self.tick_ps and self.tick_ps * self.bin_size,
+            "gate_start": round(self.gate.start / self.bin_size),
+            "period": self.period / self.bin_size,
+            "live_start": self.live_bins.start,
+            "live_stop": self.live_bins.stop,
+        }
+
+    def binned(self, piece: Piece, tally: Tally) -> Piece:
+        """A piece in ticks as one in bins."""
+        return self._photons(piece, tally) if isinstance(piece, Photons) else self._histograms(piece, tally)
+
+    def _photons(self, piece: Photons, tally: Tally) -> Photons:
+        pixels, times = piece.pixels, piece.times - self.gate.start if self.gate.start else piece.times
+        if self.gate.start or piece.bins > self.gate.stop:
+            inside = times.view(np.uint64) < len(self.gate)
+            if outside := inside.size - int(np.count_nonzero(inside)):
+                pixels, times = pixels[inside], times[inside]
+                tally.dropped += outside
+        return Photons(pixels, times // self.bin_size if self.bin_size > 1 else times, piece.shape, self.bins)
+
+    def _histograms(self, piece: Histograms, tally: Tally) -> Histograms:
+        before, counts, after = np.split(piece.counts, [self.gate.start, self.gate.stop], axis=1)
+        tally.dropped += int(before.sum(dtype=np.uint64) + after.sum(dtype=np.uint64))
+        if self.bin_size > 1:
+            counts = np.add.reduceat(counts, np.arange(0, counts.shape[1], self.bin_size), axis=1, dtype=np.uint64)
+        return Histograms(np.ascontiguousarray(counts), piece.first)
+
+
+def choose_axis(source: Source, options: Options) -> TimeAxis:
+    """The axis that the options ask for, with what they leave open taken from the file."""
+    tick_ps = options.tick_ps or source.tick_ps
+    period = None if options.period is None else ticks(options.period, "--period", tick_ps)
+    if period is not None and period < 3:
+        raise InputError(f"--period must be at least 3 ticks, but {options.period} is {period:g}.")
+    if options.gate is not None:
+        gate = _given_gate(source, interval(options.gate, "--gate", tick_ps))
+    else:
+        period = period or source.period
+        gate = range(source.ticks.stop) if source.stated else _gate_of_stamps(source)
+        gate = gate[: math.ceil(period)] if period else gate
+
+    if options.bin_size is not None:
+        size = _given_size(options.bin_size, tick_ps)
+    elif source.stated:
+        size = _least_size(max(len(gate), period or 0), 1, MAX_BINS)
+    else:
+        size = _least_size(max(len(gate), period or 0), source.ticks.step, _PREFERRED_BINS)
+
+    live = live_range(source.sample, gate) if options.live is None else interval(options.live, "--live", tick_ps)
+    live = range(max(live.start, gate.start), min(live.stop, gate.stop))
+    if not live:
+        raise InputError(f"--live {options.live} lies outside the gate {gate.start}:{gate.stop}; make them overlap.")
+    if options.gate is None and not source.stated and not period:  # whole bins, counted from the laser pulse
+        widened = range(gate.start // size * size, -(-gate.stop // size) * size)
+        gate, live = widened, widened if live == gate else live
+    axis = TimeAxis(gate, size, period or len(gate), live, tick_ps)
+    if not 3 <= axis.bins <= MAX_BINS:
+        raise InputError(
+            f"A gate of {len(gate):,} ticks with a bin size of {size} gives {axis.bins:,} bins, outside 3 to "
+            f"{MAX_BINS:,}; change --gate or --bin-size."
+        )
+    return axis
+
+
+def _given_gate(source: Source, gate: range) -> range:
+    first, stop = source.ticks.start, source.ticks.stop
+    if gate.start >= stop or gate.stop <= first or (source.stated and gate.stop > stop):
+        raise InputError(
+            f"The gate {gate.start}:{gate.stop} lies beyond the file's ticks; choose it in {first}:{stop}."
+        )
+    return gate
+
+
+def _given_size(value: float | str, tick_ps: float | None) -> int:
+    size = ticks(value, "--bin-size", tick_ps)
+    if size < 1 or size != int(size):
+        raise InputError(f"--bin-size must be a whole number of the file's ticks, but {value} is {size:g}.")
+    return int(size)
+
+
+def _gate_of_stamps(source: Source) -> range:
+    gate = range(source.ticks.start, max(source.ticks.stop, source.ticks.start + _LEAST_TICKS * source.ticks.step))
+    live = live_range(source.sample, gate)
+    return live if len(gate) > _STRETCHED * len(live) else gate
+
+
+def _least_size(span: float, step: int, most_bins: int) -> int:
+    """1, 2, 5, 10, ... times the step between time stamps; any other size would give bins unequal shares of them."""
+    sizes = (step * digit * 10**power for power in count() for digit in (1, 2, 5))
+    return next(size for size in sizes if span <= size * most_bins)

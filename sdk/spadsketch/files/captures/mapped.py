@@ -1,0 +1,61 @@
+"""Arrays that lie in a file as plain bytes, mapped a window at a time so that memory stays flat."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .source import PIECE_BYTES
+from .stored import Array
+
+Place = Callable[[], Path | IO[bytes]]  # where the bytes are, found out when they are first needed
+
+
+def mapped(place: Place, offset: int, shape: tuple[int, ...], dtype: np.dtype, *, fortran: bool) -> Array:
+    if not shape or 0 in shape:
+        return Array(shape, dtype, lambda index: np.empty(shape, dtype))
+    if not fortran:
+        return Array(shape, dtype, lambda index: _read(place(), offset, shape, dtype, index))
+    # The first axis is the fastest, so a few rows cost as much as all of them.
+    return Array(shape, dtype, lambda index: _read(place(), offset, shape[::-1], dtype, index[::-1]).T, shape[:1])
+
+
+def unpacked(blocks: Callable[[], Iterable[bytes]]) -> Place:
+    """A nameless temporary file for compressed bytes, filled on first use."""
+
+    @cache
+    def place() -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the arrays that read it
+        weakref.finalize(blocks, file.close)
+        file.writelines(blocks())
+        file.flush()
+        return file
+
+    return place
+
+
+def _read(
+    file: Path | IO[bytes], offset: int, shape: tuple[int, ...], dtype: np.dtype, index: tuple[slice, ...]
+) -> NDArray:
+    start, stop, _ = index[0].indices(shape[0])
+    slab = math.prod(shape[1:]) * dtype.itemsize
+
+    def window(first: int, last: int) -> NDArray:
+        values = np.memmap(file, dtype, "r", offset + first * slab, (last - first, *shape[1:]))
+        return np.asarray(values)[:, *index[1:]]
+
+    whole = window(start, stop)
+    if whole.flags.c_contiguous:
+        return whole
+    gathered, step = np.empty(whole.shape, dtype), max(1, PIECE_BYTES // slab)
+    for first in range(start, stop, step):
+        gathered[first - start : first - start + step] = window(first, min(first + step, stop))
+    return gathered

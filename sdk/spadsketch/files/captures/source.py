@@ -1,0 +1,92 @@
+"""What a format hands over: a list of what is in a file, and its photons on the file's own time axis.
+
+A *tick* is one step of that axis: a unit of a time stamp, or one bin of a histogram as it was saved.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spadsketch_wire.config import MAX_VALUES
+
+from ...errors import FileError
+from ...photons import Histograms, Photons
+
+MAX_PIXELS = MAX_VALUES // 4  # 4096 x 4096
+MAX_TICKS = 1 << 22  # in one saved histogram
+MAX_LOADED_BYTES = 1 << 31  # of anything that must be read in one go; MATLAB v5 holds no larger variable
+PIECE_BYTES = 1 << 25
+
+Piece = Photons | Histograms
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One thing inside a capture.
+
+    Attributes:
+        name: As the file has it, with anything unprintable escaped.
+        holds: What it is, in a few words.
+        options: Each way to import it, as command-line options; "" needs none. Empty where it holds no photons.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    holds: str
+    options: tuple[str, ...] = ()
+
+
+@dataclass
+class Tally:
+    """What one pass through a file reports as it goes."""
+
+    progress: Progress = lambda done, total: None
+    dropped: int = 0  # photons that were read and will not reach a sketch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """One image in a file.
+
+    Attributes:
+        ticks: The time axis. Where the file states none, the least range that holds every time stamp.
+        stated: Whether the file states the axis.
+        read: Makes one pass.
+        sample: Enough of the photons to show where the background begins and ends.
+        period: In ticks.
+        notes: Sentences for the user.
+    """
+
+    shape: tuple[int, int]
+    ticks: range
+    stated: bool = True
+    read: Callable[[Tally], Iterator[Piece]] = field(repr=False)
+    sample: Piece = field(repr=False)
+    tick_ps: float | None = None
+    period: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+def check_size(path: Path, shape: Sequence[int], ticks: int = 1) -> None:
+    """Refuse an image that is empty or past the limits, before anything of its size is allocated."""
+    rows, cols = shape
+    if min(rows, cols, ticks) < 1:
+        raise FileError(f"{path} holds an empty image of {rows} x {cols} pixels; save it again.")
+    if rows * cols > MAX_PIXELS:
+        raise FileError(f"{path} holds {rows} x {cols} pixels, over the limit of {MAX_PIXELS:,}; save it in tiles.")
+    if ticks > MAX_TICKS:
+        raise FileError(f"{path} holds histograms of {ticks:,} bins, over the limit of {MAX_TICKS:,}; check --axes.")
+
+
+def printable(text: str) -> str:
+    """Text from a file, with the characters that a terminal would obey written out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def choose(path: Path, problem: str, options: Sequence[str]) -> FileError:
+    """The refusal of an ambiguous file."""
+    listed = [*options[:8], *(["another that `spadsketch info` lists"] if options[8:] else [])]
+    return FileError(f"{path} {problem}; give {' or '.join(listed)}.")
