@@ -93,8 +93,7 @@ def test_the_step_of_a_merge_matches_its_rounding_error(photons, rounding):
     exact = frames_of(rng.poisson(photons * pulse / pulse.sum(-1, keepdims=True), (36, 10, 10, 64)))
     merged = ss.merge(ss.quantize(frame, 5, rounding=rounding) for frame in exact)
     error = (merged.sketch - ss.merge(exact).sketch).view(np.float32) / merged.step[..., None]
-    variance = 1 / 6 if rounding == "dither" else 1 / 12
-    assert error.std() == pytest.approx(variance**0.5, rel=0.15)
+    assert error.std() == pytest.approx(12**-0.5, rel=0.15)
 
 
 def test_what_cannot_be_added_is_refused():
