@@ -13,8 +13,8 @@ END = 3  # a frame's live time and losses
 REPLY = 4  # the answer to a command, as JSON
 FAULT = 5  # the text of an exception in the firmware
 
-# version, type, packet sequence, boot id
-HEADER = "<BBII"
+# version, type, packet sequence, boot id, packets that the firmware has dropped since boot
+HEADER = "<BBIII"
 HEADER_BYTES = calcsize(HEADER)
 
 # After the header of RUN and END: configuration id, frame sequence, start in microseconds since boot
@@ -25,9 +25,11 @@ FRAME_BODY_AT = HEADER_BYTES + calcsize(FRAME_STAMP)
 RUN_FIELDS = "<IH"
 RECORDS_AT = FRAME_BODY_AT + calcsize(RUN_FIELDS)
 
-# live microseconds, photons the sensor lost, photons out of range, packets that the firmware has dropped since boot
-END_FIELDS = "<IIII"
+# live microseconds, photons the sensor lost, photons out of range
+END_FIELDS = "<III"
 END_BYTES = FRAME_BODY_AT + calcsize(END_FIELDS)
+
+HEARTBEAT_US = 2_000_000  # a board repeats its CONFIG this often
 
 _MAX_COUNT_BYTES = 5
 

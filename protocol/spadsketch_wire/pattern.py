@@ -1,9 +1,11 @@
 """The test pattern: photons that board and host both derive from a seed.
 
 Pixels cycle through eight cases, so that a few of them cover an empty pixel, both ends of the gate, a single photon,
-times out of range, and enough photons in one bin to fill and flush the narrowest accumulator.
+times out of range, enough photons in one bin to fill the narrowest accumulator, and a histogram of over 2^24 counts.
 `photon_time` has no branches, so that the host can give it arrays of pixels and photons.
 """
+
+FED = 0xFFFF  # in place of a seed: the host sends the photons itself
 
 _PHOTONS = (600, 0, 1, 40, 40, 90, 17, 64)  # by pixel modulo 8
 _BRIGHT_PIXELS = 64  # past these, a large image gets a sixteenth of the photons
@@ -19,6 +21,11 @@ def photon_count(pixel: int) -> int:
     """How many time stamps a pixel gets."""
     count = _PHOTONS[pixel & 7]
     return count if pixel < _BRIGHT_PIXELS else count + 15 >> 4
+
+
+def photon_weight(pixel: int) -> int:
+    """The counts that each of a pixel's time stamps stands for. Above 1, they arrive as a histogram."""
+    return 1_000_003 if pixel & 7 == 6 and pixel < _BRIGHT_PIXELS else 1
 
 
 def photon_time(seed: int, bins: int, pixel: int, photon: int) -> int:

@@ -1,8 +1,7 @@
 from . import lab as lab
 from . import learn as learn
-from .board.link import Board as Board
+from .board.live import Board as Board
 from .board.verification import verify as verify
-from .estimate.calibrating import calibrate as calibrate
 from .calibration import Calibration as Calibration
 from .config import Config as Config
 from .errors import BoardError as BoardError
@@ -11,6 +10,7 @@ from .errors import FileError as FileError
 from .errors import InputError as InputError
 from .errors import SpadsketchError as SpadsketchError
 from .estimate.bounds import cramer_rao as cramer_rao
+from .estimate.calibrating import calibrate as calibrate
 from .estimate.circular import circular_mean as circular_mean
 from .estimate.detection import detect as detect
 from .estimate.harmonics import plan_harmonics as plan_harmonics
@@ -22,8 +22,8 @@ from .files.calibration import load_calibration as load_calibration
 from .files.calibration import save_calibration as save_calibration
 from .files.captures import open_capture as open_capture
 from .files.export import export as export
+from .files.recorder import Recorder as Recorder
 from .files.recording import Recording as Recording
-from .files.recording import record as record
 from .frame import Frame as Frame
 from .irf import IRF as IRF
 from .losses import Losses as Losses
@@ -36,4 +36,5 @@ from .sketch.sums import sketch_photons as sketch_photons
 from .sketch.windows import merge as merge
 from .sketch.windows import sliding as sliding
 from .sources import open as open
+from .stream.source import Source as Source
 from .surfaces import Surfaces as Surfaces

@@ -95,6 +95,12 @@ class Config:
         """The integer form that `spadsketch_wire` works on."""
         return _to_wire(self.as_dict())
 
+    def sendable(self) -> dict[str, Any]:
+        """`wire`, once it is certain that a board could have this configuration."""
+        if self.sine == EXACT or self.word_bits == FLOATS:
+            raise InputError("A board has no exact sines or float words; choose another sine, and 2 to 16 bits.")
+        return self.wire
+
     @classmethod
     def from_wire(cls, config: dict[str, Any]) -> Config:
         return cls(**_from_wire(config))

@@ -1,0 +1,75 @@
+"""The `spadsketch` command. Each module is one subcommand, and imports what is heavy only when it runs."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+
+from cyclopts import App, CycloptsError, Parameter
+
+from ..errors import SpadsketchError
+from ..text import printable
+
+# The summaries stand here so that `--help` imports no subcommand.
+_COMMANDS = {
+    "demo": "Stream a built-in scene through the virtual board, and draw its depths.",
+    "devices": "List serial ports, without resetting anything.",
+    "flash": "Install the firmware on boards, and verify them.",
+    "verify": "Check a board's arithmetic, or a test bench's, bit for bit.",
+    "virtual": "Serve a virtual board on a serial port.",
+    "info": "Describe a board, a recording or a capture.",
+    "record": "Save a board's frames.",
+    "sketch": "Sketch a capture as a board would.",
+    "reconstruct": "Find the surfaces in frames, and export them.",
+    "view": "Show live depth in a browser.",
+    "calibrate": "Measure a sensor's pulse, background and range scale.",
+    "budget": "Work out a design's bytes, frame rate and memory, or measure a link.",
+    "sweep": "Compare designs on the same photons.",
+    "plan": "Find the cheapest design that reaches an accuracy.",
+    "vectors": "Write test vectors for an HDL bench.",
+}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("spadsketch")
+
+
+def _app() -> App:
+    app = App(
+        name="spadsketch",
+        help="Sketched single-photon lidar, from the sensor's board to depth.",
+        version=_version,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        exit_on_error=False,
+        print_error=False,
+        result_action="return_value",
+    )
+    for place, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"{__name__}.{name}:{name}", name=name, help=summary, sort_key=place)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    logging.basicConfig(format="%(message)s")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # ends as Ctrl-C does, with files and children closed
+    try:
+        return _app()(arguments) or 0
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        return 1
+    except CycloptsError as error:
+        message, status = f"{str(error).rstrip('.')}; see `spadsketch COMMAND --help`.", 2
+    except SpadsketchError as error:
+        message, status = str(error), 1
+    except OSError as error:
+        message, status = f"{error.filename or 'The system'}: {error.strerror or error}.", 1
+    except MemoryError:
+        message, status = "There is not enough memory for this; use a smaller image or fewer frames.", 1
+    print(printable(message), file=sys.stderr)
+    return status

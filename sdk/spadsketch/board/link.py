@@ -1,0 +1,168 @@
+"""The conversation with a board: a thread drains its port, and commands wait for their answers."""
+
+from __future__ import annotations
+
+import logging
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from spadsketch_wire import COUNTER_MASK, command
+
+from ..config import sentence
+from ..errors import BoardError, BoardTimeout
+from ..stream.assembler import Assembler, Event, Fault, Reply
+from ..stream.packed import PackedFrame
+from ..text import printable
+from .diagnosis import why_silent
+from .transport import Transport
+
+_REPEAT_S = 0.5  # between copies of a command that has no answer yet
+_POLL_S = 0.1
+
+_T = TypeVar("_T")
+_log = logging.getLogger("spadsketch")
+
+
+class Link:
+    """Calls `deliver` with each frame, and stops reading while `satisfied`. Both are called with the lock held.
+
+    Attributes:
+        bytes_received: All bytes from the port so far.
+        fault: The firmware's last error or traceback, until a frame follows it.
+    """
+
+    def __init__(
+        self, transport: Transport, deliver: Callable[[PackedFrame], None], satisfied: Callable[[], bool]
+    ) -> None:
+        self.name = transport.name
+        self.assembler = Assembler()
+        self.bytes_received = 0
+        self.fault: str | None = None
+        self._transport, self._deliver, self._satisfied = transport, deliver, satisfied
+        self._changed = threading.Condition()  # guards all that the reader thread shares
+        self._asking = threading.Lock()
+        self._request = random.SystemRandom().randrange(COUNTER_MASK)  # unlike any that the last client used
+        self._replies: deque[Reply] = deque(maxlen=16)
+        self._waiting = 0
+        self._unplugged = False
+        self._failure: BoardError | None = None
+        self._epoch_ns = time.time_ns() - time.monotonic_ns()  # the wall clock may step back; this sum does not
+        self._reader = threading.Thread(target=self._drain, name=f"spadsketch {self.name}", daemon=True)
+        self._reader.start()
+
+    def wait(
+        self, ready: Callable[[], _T | None], patience: float | None, progress: Callable[[], int] = lambda: 0
+    ) -> _T:
+        """The first result of `ready`, which runs with the lock held. Any change in `progress` renews the patience."""
+        with self._changed:
+            self._waiting += 1
+            self._changed.notify_all()
+            try:
+                seen, since = progress(), time.monotonic()
+                while (result := ready()) is None:
+                    if self._failure:
+                        raise self._failure
+                    if seen != progress():
+                        seen, since = progress(), time.monotonic()
+                    if patience is not None and time.monotonic() - since >= patience:
+                        raise BoardTimeout(self._why_silent(patience))
+                    self._changed.wait(min(_POLL_S, patience or _POLL_S))
+                return result
+            finally:
+                self._waiting -= 1
+
+    def ask(
+        self, verb: str, argument: bytes = b"", *, patience: float, progress: Callable[[], int] = lambda: 0
+    ) -> dict[str, Any]:
+        """Send a command until the board answers it. Raises BoardError if it refuses."""
+        with self._asking:
+            request, sent = self.tell(verb, argument), time.monotonic()
+
+            def answered() -> Reply | None:
+                nonlocal sent
+                for reply in self._replies:
+                    if reply.request == request:
+                        return reply
+                if time.monotonic() - sent >= _REPEAT_S:
+                    self._write(command.encode(request, verb, argument))
+                    sent = time.monotonic()
+                return None
+
+            answer = self.wait(answered, patience, progress).answer
+        if "error" in answer:
+            raise BoardError(f"{self.name} refused: {sentence(printable(str(answer['error'])))}")
+        return {name: value for name, value in answer.items() if name != "request"}
+
+    def tell(self, verb: str, argument: bytes = b"") -> int:
+        """Send a command once, and return its request id."""
+        with self._changed:
+            self._request = self._request + 1 & COUNTER_MASK
+            self._write(command.encode(self._request, verb, argument))
+            return self._request
+
+    def close(self) -> None:
+        self._fail(BoardError(f"{self.name} has been closed."))
+        self._transport.interrupt()
+        self._reader.join()
+        self._transport.close()
+
+    def _write(self, line: bytes) -> None:
+        with suppress(OSError):  # the reader finds out why, and the command is repeated
+            self._transport.write(line)
+
+    def _fail(self, failure: BoardError) -> None:
+        with self._changed:
+            self._failure = self._failure or failure
+            self._changed.notify_all()
+
+    def _why_silent(self, seconds: float) -> str:
+        if self._unplugged:
+            return f"{self.name} has gone; plug the board in again."
+        if self.fault:
+            return f"{self.name} reports a fault: {self.fault.strip()}"
+        return f"{self.name} {why_silent(self.assembler, self.bytes_received, seconds)}."
+
+    def _drain(self) -> None:
+        try:
+            while not self._failure:
+                data = self._read()
+                with self._changed:
+                    self.bytes_received += len(data)
+                    events = self.assembler.feed(data, self._epoch_ns + time.monotonic_ns())
+                    for event in events:
+                        self._take(event)
+                    if events:
+                        self._changed.notify_all()
+                    self._changed.wait_for(lambda: self._failure or self._waiting or not self._satisfied())
+        except BoardError as error:
+            self._fail(error)
+        finally:
+            self._fail(BoardError(f"The thread that reads {self.name} has stopped."))
+
+    def _read(self) -> bytes:
+        try:
+            return self._transport.read()
+        except OSError:
+            self._unplugged = True
+        while not self._failure and self._unplugged:
+            time.sleep(_POLL_S)
+            with self._changed:  # no command is written to a port that is being replaced
+                self._unplugged = not self._transport.reopen()
+        self.tell("hello")
+        return b""
+
+    def _take(self, event: Event) -> None:
+        if isinstance(event, Reply):
+            self._replies.append(event)
+        elif isinstance(event, Fault):
+            if (text := printable(event.text)) != self.fault:
+                _log.warning("%s reports a fault: %s", self.name, text.strip())
+            self.fault = text
+        else:
+            self.fault = None
+            self._deliver(event)

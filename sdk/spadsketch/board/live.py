@@ -1,0 +1,136 @@
+"""A running board, as a source of frames."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from spadsketch_wire import config as wire_config
+
+from ..config import Config
+from ..errors import InputError
+from ..stream.packed import PackedFrame
+from ..stream.source import Source
+from .inbox import Inbox
+from .link import Link
+from .transport import Transport
+
+if TYPE_CHECKING:
+    from ..frame import Frame
+
+DEFAULT_TIMEOUT = 5.0
+_SETUP_S = 20.0  # for a chip to compile its kernels and fill its table, during which it is silent
+_REMIND_S = 3.0  # longer than a board takes to end a live frame for a command
+_READ_AHEAD = 2  # frames taken from a board that can wait
+
+
+class Board(Source):
+    """Get one from `spadsketch.open`. Opening changes nothing on the board.
+
+    Attributes:
+        timeout: Seconds to wait for pixels, beyond the exposure, before `BoardTimeout`; None waits for ever.
+            Reading may go on after a timeout. An unplugged port is opened again when it comes back.
+        info: What the board says of itself: firmware, interpreter, sensor, kernel and chip id.
+        link: Its `bytes_received`, and the firmware's last `fault`.
+    """
+
+    def __init__(self, transport: Transport, *, timeout: float | None = DEFAULT_TIMEOUT, newest: bool = False) -> None:
+        self.timeout = timeout
+        self.info = {}
+        self._inbox, self._newest = Inbox(newest=newest), newest
+        self._test_frame: PackedFrame | None = None
+        self._first: Config | None = None  # frames are skipped until one has this
+        self._chosen: Config | None = None  # set again if the board reboots
+        self._reminded = 0.0
+        self.link = Link(transport, self._deliver, self._satisfied)
+        try:
+            self.info = self.link.ask("hello", patience=max(timeout or 0, DEFAULT_TIMEOUT))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def config(self) -> Config:
+        return self.link.wait(lambda: self.link.assembler.config, DEFAULT_TIMEOUT)
+
+    def configure(self, **settings: Any) -> Config:
+        """Change settings from the next frame on, such as `harmonics=(1, 4, 11)` or `word_bits=6`.
+
+        Frames from before the change that have not been read yet come first; `skip_old` passes over them.
+        """
+        config = self.config.changed(**settings)
+        if config.pattern:
+            raise InputError("The test pattern is not a setting; `verify` asks for it.")
+        if config != self.config:
+            chosen, self._chosen = self._chosen, None
+            try:
+                self.info, chosen = self._set(config), config
+            finally:
+                self._chosen = chosen
+        return config
+
+    def skip_old(self) -> None:
+        """Go on reading at the first frame that has the present configuration."""
+        self._first = self.config
+
+    def packed(self) -> Iterator[PackedFrame]:
+        return iter(self._next, None)
+
+    def __iter__(self) -> Iterator[Frame]:
+        PackedFrame(self.config, b"").unpack()  # compiles now, so that the first frame is as fresh as any
+        return super().__iter__()
+
+    def read(self) -> Frame:
+        """The next frame."""
+        return self._next().unpack()
+
+    def test_frame(self, config: Config, feed: Callable[[int], None] | None = None) -> PackedFrame:
+        """Have the board sketch one frame of `config.pattern`, after which it goes back to its sensor by itself.
+
+        `feed` is called with the number of pixels that the board exposes at once, to send it photons.
+        """
+        self._test_frame = None
+        answer = self._set(config)
+        if feed:
+            feed(answer["span"])
+        return self.link.wait(lambda: self._test_frame, _SETUP_S, self._progress_in_this_frame())
+
+    def close(self) -> None:
+        self.link.close()
+
+    def _set(self, config: Config) -> dict[str, Any]:
+        text = wire_config.encode(config.sendable())
+        return self.link.ask("set", text, patience=_SETUP_S, progress=self._progress_in_this_frame())
+
+    def _progress_in_this_frame(self) -> Callable[[], int]:
+        """A large replay takes long to end its frame; a stream of further frames is no reason to wait on."""
+        assembler, frames = self.link.assembler, self.link.assembler.frames
+        return lambda: assembler.runs if assembler.frames <= frames + 1 else -1
+
+    def _next(self) -> PackedFrame:
+        config = self.link.assembler.config
+        exposure = config.exposure / 1e6 if config and config.exposure_unit == "us" else 0
+        patience = None if self.timeout is None else self.timeout + exposure
+        return self.link.wait(self._take, patience, self._progress_in_this_frame())
+
+    def _take(self) -> PackedFrame | None:
+        while self._inbox:
+            frame = self._inbox.take()
+            if self._first in (None, frame.config):
+                self._first = None
+                return frame
+        return None
+
+    def _deliver(self, frame: PackedFrame) -> None:
+        if frame.config.pattern:
+            self._test_frame = frame
+            return
+        self._inbox.put(frame)
+        chosen = self._chosen
+        if chosen and self.link.assembler.config != chosen and time.monotonic() - self._reminded > _REMIND_S:
+            self._reminded = time.monotonic()
+            self.link.tell("set", wire_config.encode(chosen.wire))
+
+    def _satisfied(self) -> bool:
+        return bool(self.info.get("waits")) and len(self._inbox) >= (1 if self._newest else _READ_AHEAD)

@@ -1,0 +1,124 @@
+"""Proves a board's arithmetic: it sketches known photons, and the host sketches them again."""
+
+from __future__ import annotations
+
+import random
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spadsketch_wire import pattern
+
+from ..config import EXACT, FLOATS, Config
+from ..errors import BoardError, InputError
+from ..photons import Histograms, Photons
+from ..sketch.accuracy import error_bound, first_difference
+from ..sketch.sums import Sums
+from ..stream.packed import PackedFrame
+from ..stream.runs import read_words
+from ..stream.source import Source
+from .diagnosis import link_fault
+from .live import DEFAULT_TIMEOUT, Board
+from .replay import into_spans
+
+_ATTEMPTS = 3  # a frame that loses a packet is asked for again
+_FED_VALUES = 180  # 32-bit values in one command, which as base64 stay within its limit
+
+Pieces = Callable[[], Iterable[Photons | Histograms]]
+
+
+@dataclass(frozen=True)
+class Verification:
+    """The outcome of `verify`; true if the board passed.
+
+    Attributes:
+        difference: The first bit in which the board and the integer model differ; None if they are equal.
+        error: The largest distance of a real or imaginary part from the float reference.
+        bound: What the arithmetic allows there. In the worst pixel, `error` is `share_of_bound` of its own bound.
+    """
+
+    config: Config
+    photons: int
+    difference: str | None
+    error: float
+    bound: float
+    share_of_bound: float
+
+    @property
+    def bit_exact(self) -> bool:
+        return self.difference is None
+
+    def __bool__(self) -> bool:
+        return self.bit_exact and self.share_of_bound <= 1
+
+
+def verify(board: Source, *, photons: Pieces | None = None, seed: int | None = None, **settings: Any) -> Verification:
+    """Have `board` sketch the test pattern, at its own configuration or with other `settings`. It keeps none of them.
+
+    `photons`, such as a capture's `pieces`, returns the photons to send in place of the pattern.
+    """
+    if not isinstance(board, Board):
+        raise InputError("Only a board can be verified; give a port or `virtual:`, not a file.")
+    seed = pattern.FED if photons else random.randrange(1, pattern.FED) if seed is None else seed
+    if not photons and not 0 < seed < pattern.FED:
+        raise InputError(f"The pattern's seed must lie from 1 to {pattern.FED - 1}, not at {seed}.")
+    config = board.config.changed(**settings | {"pattern": seed, "exposure": 0, "exposure_unit": "marker"})
+    model, reference = Sums(config), Sums(config.changed(sine=EXACT, word_bits=FLOATS))
+    strays = 0
+    if photons:
+        pieces = photons()
+    else:
+        pieces, strays = pattern_photons(config)
+    for piece in pieces:
+        model.add(piece)
+        reference.add(piece)
+
+    packed = _whole_frame(board, config, (lambda span: _feed(board, photons(), config, span)) if photons else None)
+    difference = first_difference(read_words(packed)[0], model.words(packed.sequence))
+    if difference is None and packed.losses.out_of_range != strays:
+        difference = f"the board counted {packed.losses.out_of_range} photons out of range, not {strays}"
+    frame = packed.unpack()
+    error = abs((frame.sketch - reference.frame().sketch).view(np.float32)).max(-1)
+    bound = error_bound(frame)
+    share = float((error / bound).max())
+    return Verification(config, int(model.counts.sum()), difference, float(error.max()), float(bound.max()), share)
+
+
+def pattern_photons(config: Config) -> tuple[list[Photons | Histograms], int]:
+    """The test pattern that `config` names, and the number of its photons that are out of range."""
+    counts = np.array([pattern.photon_count(pixel) for pixel in range(config.pixels)])
+    weights = np.array([pattern.photon_weight(pixel) for pixel in range(config.pixels)])
+    pixels = np.repeat(np.arange(config.pixels), counts)
+    numbers = np.arange(pixels.size) - np.repeat(counts.cumsum() - counts, counts)
+    times = np.asarray(pattern.photon_time(config.pattern, config.bins, pixels, numbers))  # type: ignore[arg-type]
+    stray = times == config.bins
+    single = ~stray & (weights[pixels] == 1)
+    pieces: list[Photons | Histograms] = [Photons(pixels[single], times[single], config.shape, config.bins)]
+    for pixel in np.flatnonzero(weights > 1):
+        histogram = np.bincount(times[pixels == pixel], minlength=config.bins) * weights[pixel]
+        pieces.append(Histograms(histogram[None], int(pixel)))
+    return pieces, int(stray.sum())
+
+
+def _whole_frame(board: Board, config: Config, feed: Callable[[int], None] | None) -> PackedFrame:
+    for _ in range(_ATTEMPTS):
+        packed = board.test_frame(config, feed)
+        if packed.ended and read_words(packed)[0].received.all():
+            return packed
+    cause = link_fault(board.link.assembler) or "loses packets; check the cable and the baud rate"
+    raise BoardError(f"The link to {board.link.name} {cause}.")
+
+
+def _feed(board: Board, pieces: Iterable[Photons | Histograms], config: Config, span: int) -> None:
+    for data in _fed_batches(pieces, config, span):
+        board.link.ask("feed", b64encode(data), patience=DEFAULT_TIMEOUT)
+
+
+def _fed_batches(pieces: Iterable[Photons | Histograms], config: Config, span: int) -> Iterator[bytes]:
+    for photons in into_spans(pieces, config, span):
+        for pixel, first, values in photons.batches(_FED_VALUES):
+            yield (b"" if pixel is None else b"H" + np.array([pixel, first], "<u4").tobytes()) + values.tobytes()
+        yield b""

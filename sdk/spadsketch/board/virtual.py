@@ -1,0 +1,126 @@
+"""The virtual board: the real firmware in a child process, with a driver that replays photons."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..config import Config
+from ..errors import BoardError
+
+if TYPE_CHECKING:
+    from ..photons import Histograms, Photons
+
+HEAP_BYTES = 4 << 20  # holds the largest table beside the largest staring replay
+_CHUNK = 1 << 16
+
+_BOOT = """
+from spadsketch_board.board import Board
+from spadsketch_board.port import Port
+{sensor}
+Board(sensor, {settings!r}, {{"chip": "virtual"}}, Port()).run()
+"""
+
+
+def firmware_folders() -> list[Path]:
+    """The two packages that a board runs."""
+    specs = (find_spec(name) for name in ("spadsketch_board", "spadsketch_wire"))
+    return [Path(spec.origin).parent for spec in specs if spec and spec.origin]
+
+
+def command(program: str, *, heap_bytes: int = HEAP_BYTES) -> list[str]:
+    """The command line that runs `program` with the firmware at hand: on MicroPython if that is on the PATH."""
+    roots = [str(folder.parent) for folder in firmware_folders()]
+    program = f"import sys; sys.path[:] = [path for path in sys.path if path] + {roots!r}\n{program}"
+    if micropython := shutil.which("micropython"):
+        return [micropython, "-X", f"heapsize={heap_bytes}", "-c", program]
+    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("standin.py")), program]
+
+
+def boot(sensor: str, settings: dict[str, Any] | None = None) -> str:
+    """The firmware's main program, after the statements `sensor`, which set the variable of that name."""
+    return _BOOT.format(sensor=sensor, settings=settings or {})
+
+
+@contextmanager
+def replaying(pieces: Iterable[Photons | Histograms], config: Config) -> Iterator[list[str]]:
+    """The command line of a board that replays `pieces` in each frame. It works until the block ends."""
+    from .replay import write_replay
+
+    with tempfile.TemporaryDirectory(prefix="spadsketch-") as folder:
+        path = Path(folder, "replay")
+        span = write_replay(path, pieces, config)
+        yield command(
+            boot(f"from spadsketch_board.sensors.replay import Replay; sensor = Replay({str(path)!r}, {span})")
+        )
+
+
+class ProcessTransport:
+    """A child process's standard input and output. `cleanup` is closed with it."""
+
+    name = "The virtual board"
+
+    def __init__(self, command: list[str], cleanup: ExitStack | None = None) -> None:
+        self._cleanup = cleanup or ExitStack()
+        pipe = subprocess.PIPE  # a session of its own keeps the terminal's Ctrl-C for the host
+        self._process = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+        self._cleanup.enter_context(self._process)
+
+    def read(self) -> bytes:
+        assert self._process.stdout
+        if data := self._process.stdout.read(_CHUNK):
+            return data
+        raise BrokenPipeError
+
+    def write(self, data: bytes) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(data)
+
+    def reopen(self) -> bool:
+        assert self._process.stderr
+        words = self._process.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+        raise BoardError(f"The virtual board has stopped: {words or 'it was killed'}.")
+
+    def interrupt(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._cleanup.close()
+
+
+@contextmanager
+def pseudo_terminal() -> Iterator[tuple[int, str]]:
+    """The board's end of a raw pty, and the name of the port that clients open."""
+    if sys.platform == "win32":
+        raise BoardError("Windows has no pseudo-terminals; give `virtual:` or `virtual:FILE` as the source instead.")
+    import tty
+
+    board_end, port = os.openpty()  # both stay open, so the board sees no hang-up between clients
+    try:
+        tty.setraw(port)
+        yield board_end, os.ttyname(port)
+    finally:
+        os.close(board_end)
+        os.close(port)
+
+
+@contextmanager
+def served(command: list[str]) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Run a board behind a serial port. Yields the port's name and the process."""
+    with (
+        pseudo_terminal() as (board_end, name),
+        subprocess.Popen(command, stdin=board_end, stdout=board_end, start_new_session=True) as process,
+    ):
+        try:
+            yield name, process
+        finally:
+            process.kill()

@@ -1,0 +1,60 @@
+"""`spadsketch verify`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .capture_options import CaptureOptions
+from .options import Baud, Json, SketchOptions, SourceName, Whole, open_source
+from .report import report
+
+if TYPE_CHECKING:
+    from ..board.verification import Verification
+
+
+def verify(
+    source: SourceName,
+    /,
+    *,
+    photons: Path | None = None,
+    seed: Whole = None,
+    baud: Baud = None,
+    json: Json = False,
+    sketch: SketchOptions | None = None,
+    capture: CaptureOptions | None = None,
+) -> int:
+    """Have a board sketch a test pattern, and compare it with the integer model and the float reference.
+
+    Sketch options apply to the test alone: the board keeps its settings.
+
+    Args:
+        photons: A capture to send through the board in place of the pattern.
+        seed: The pattern's seed; a new one each time by default.
+    """
+    from ..board import verification
+
+    settings, pieces = (sketch or SketchOptions()).settings(), None
+    if photons:
+        opened = (capture or CaptureOptions()).open(photons)
+        settings, pieces = (
+            {"rows": opened.shape[0], "cols": opened.shape[1]} | opened.axis.settings() | settings,
+            opened.pieces,
+        )
+    with open_source(source, None, None if photons else capture, baud) as board:
+        outcome = verification.verify(board, photons=pieces, seed=seed, **settings)
+        report(
+            {name: board.info.get(name) for name in ("chip", "interpreter", "kernel")} | facts(outcome), as_json=json
+        )
+    return int(not outcome)
+
+
+def facts(outcome: Verification) -> dict[str, Any]:
+    return {
+        "photons": outcome.photons,
+        "bit_exact": outcome.bit_exact,
+        "first_difference": outcome.difference,
+        "error": outcome.error,
+        "bound": outcome.bound,
+        "passed": bool(outcome),
+    }

@@ -1,0 +1,65 @@
+"""Settings as people write them: in options, and in the `[sketch]` table of a TOML design or board file."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from .. import units
+from ..config import Config, harmonic_numbers
+from ..errors import FileError, InputError
+
+MAX_BYTES = 1 << 20
+_NAMES = [*(field.name for field in fields(Config) if field.name != "pattern"), "bits"]
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    if Path(path).stat().st_size > MAX_BYTES:
+        raise FileError(f"{path} is over {MAX_BYTES} bytes, too large for a file of settings.")
+    try:
+        return tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise FileError(f"{path} is not TOML in UTF-8: {error}.") from None
+
+
+def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The `[sketch]` table of a file, as fields of `Config`."""
+    table = read_toml(path).get("sketch")
+    if not isinstance(table, dict):
+        raise FileError(f"{path} has no [sketch] table; put the settings under one.")
+    return typed_settings(table)
+
+
+def typed_settings(written: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields of `Config`, from those and from their short forms: `bits`, `harmonics="1,4,11"`, `exposure="20ms"`."""
+    settings: dict[str, Any] = {}
+    for name, value in written.items():
+        if name not in _NAMES:
+            raise InputError(f"{name} is not a setting; the settings are {', '.join(_NAMES)}.")
+        if name == "harmonics":
+            settings[name] = parse_harmonics(value) if isinstance(value, str) else harmonic_numbers(value)
+        elif name == "exposure" and (isinstance(value, str) or "exposure_unit" not in written):
+            settings["exposure"], settings["exposure_unit"] = _exposure(str(value))
+        else:
+            settings["word_bits" if name == "bits" else name] = value
+    return settings
+
+
+def parse_harmonics(text: str) -> tuple[int, ...]:
+    """`10` means 1..10, and `1,4,11` those three."""
+    try:
+        numbers = [int(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise InputError(f"Harmonics must be a count such as 10 or a list such as 1,4,11, not {text}.") from None
+    return harmonic_numbers(numbers[0] if len(numbers) == 1 and "," not in text else numbers)
+
+
+def _exposure(text: str) -> tuple[float, str]:
+    if text == "marker":
+        return 0, "marker"
+    number, unit = units.split(text)
+    return (number, unit) if unit == "shots" else (round(units.quantity(text, "s") * 1e6), "us")

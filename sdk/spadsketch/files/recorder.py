@@ -1,0 +1,90 @@
+"""Writes recordings."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO, Self
+
+from mcap.writer import Writer
+
+from ..errors import FileError
+from ..stream.packed import PackedFrame
+from . import frame_message
+from .output import check_free
+
+
+class Recorder:
+    """Writes packed frames to an MCAP file, each straight to the operating system, so a kill loses none of them.
+
+    The file is made with the first frame. It has no chunks and no index: a cut would cost a whole chunk, and an index
+    would grow in memory all night.
+
+    Args:
+        info: What the source says of itself, such as a board's `info`.
+        attachments: Small files to carry along, by name.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        info: Mapping[str, Any] | None = None,
+        attachments: Mapping[str, bytes] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        self.path = check_free(path, overwrite=overwrite)
+        self.frames = 0
+        self._mode = "wb" if overwrite else "xb"
+        self._info, self._attachments = info or {}, attachments or {}
+        self._open: tuple[BinaryIO, Writer, int] | None = None
+
+    def write(self, frame: PackedFrame) -> None:
+        data = frame_message.encode(frame, self.frames)
+        with self._explained():
+            file, writer, channel = self._open or self._start()
+            writer.add_message(channel, frame.arrival_ns, data, frame.time_ns, frame.sequence)
+            file.flush()
+        self.frames += 1
+
+    def close(self) -> None:
+        if self._open:
+            with self._explained():
+                file, writer, _ = self._open
+                writer.finish()
+                file.flush()
+                if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    os.fsync(file.fileno())
+                file.close()
+                self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _start(self) -> tuple[BinaryIO, Writer, int]:
+        file: Any = self.path.open(self._mode)
+        self._mode = "xb"  # after a failure, never start again over the frames that were saved
+        writer = Writer(file, use_chunking=False)
+        writer.start(library="spadsketch")
+        writer.add_metadata("source", {str(name): str(value) for name, value in self._info.items()})
+        for name, data in self._attachments.items():
+            writer.add_attachment(0, 0, name, "application/octet-stream", data)
+        self._open = file, writer, writer.register_channel(frame_message.TOPIC, frame_message.ENCODING, 0)
+        return self._open
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if self._open:
+                with suppress(OSError):
+                    self._open[0].close()
+                self._open = None
+            kept = f"; its first {self.frames} frames are safe" if self.frames else ""
+            raise FileError(f"{self.path} cannot be written: {error.strerror}{kept}.") from error

@@ -1,0 +1,116 @@
+"""One `open` for a port, a virtual board, a recording or a capture."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .board.live import DEFAULT_TIMEOUT, Board
+from .board.transport import DEFAULT_BAUD, SerialTransport, Transport
+from .config import Config
+from .errors import FileError, InputError
+from .files.recording import Recording, is_recording
+from .stream.packed import PackedFrame
+from .stream.source import Source
+
+if TYPE_CHECKING:
+    from .files.captures import Capture
+    from .photons import Histograms, Photons
+
+VIRTUAL = "virtual:"
+_PORT = re.compile(r"/dev/|COM\d+$|\\\\\.\\|\w+://", re.IGNORECASE)
+
+
+def open(
+    source: str | os.PathLike[str],
+    *,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    newest: bool = False,
+    baud: int = DEFAULT_BAUD,
+    capture: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Source:
+    """Open a source of frames: a `Board`, a `Recording`, or a capture as the one frame that a board would send.
+
+    Args:
+        source: A port, a pyserial URL, a recording, a capture, "virtual:" or "virtual:FILE".
+        timeout: Seconds to wait for a board's pixels, beyond its exposure; None waits for ever.
+        newest: Read only a board's newest frame, and count the others in `losses.host`.
+        capture: Options for `open_capture`, such as `{"gate": (1000, 8000)}`.
+        settings: Fields of `Config` to change, such as `harmonics=(1, 4, 11)`. With none, a board is left as it runs.
+    """
+    name = os.fspath(source)
+    if name.startswith(VIRTUAL):
+        return Board(_virtual(name.removeprefix(VIRTUAL), capture or {}, settings), timeout=timeout, newest=newest)
+    path = Path(name)
+    if path.is_file() and not is_recording(path):
+        return Sketched(_capture(path, capture or {}), settings)
+    if capture:
+        raise InputError(f"{name} is no capture, so {', '.join(capture)} cannot apply to it.")
+    if path.is_file():
+        if settings:
+            raise InputError(f"A recording's {', '.join(settings)} cannot be changed; sketch the photons again.")
+        return Recording(path)
+    if path.is_dir() or not (_PORT.match(name) or path.exists()):
+        raise FileError(f"There is no file or port {name}; give a port, a recording, a capture or `virtual:`.")
+    with ExitStack() as unless_ready:
+        board = unless_ready.enter_context(Board(SerialTransport(name, baud), timeout=timeout, newest=newest))
+        if settings:
+            board.configure(**settings)
+            board.skip_old()
+        unless_ready.pop_all()
+    return board
+
+
+class Sketched(Source):
+    """A capture, through the integer model of a board."""
+
+    def __init__(self, capture: Capture, settings: Mapping[str, Any]) -> None:
+        self.capture = capture
+        self._config = capture.config(**settings)
+        self._config.sendable()
+        self.info = {"capture": capture.path.name}
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    def packed(self) -> Iterator[PackedFrame]:
+        from .sketch.sums import Sums
+        from .stream.runs import pack_words
+
+        sums = Sums(self.config)
+        for piece in self.capture.pieces():
+            sums.add(piece)
+        outside = (self.capture.read or 0) - (self.capture.kept or 0)
+        yield pack_words(sums.words(), time_ns=max(0, self.capture.path.stat().st_mtime_ns), out_of_range=outside)
+
+
+def replayed(
+    file: str, capture: Mapping[str, Any], settings: Mapping[str, Any]
+) -> tuple[Iterable[Photons | Histograms], Config]:
+    """The photons and the configuration of "virtual:FILE", or of the built-in scene if `file` is empty."""
+    if file:
+        opened = _capture(Path(file), capture)
+        return opened.pieces(), opened.config(**settings)
+    from .sketch import scene
+
+    return [scene.photons()], scene.CONFIG.changed(**settings)
+
+
+def _virtual(file: str, capture: Mapping[str, Any], settings: Mapping[str, Any]) -> Transport:
+    from .board.virtual import ProcessTransport, replaying
+
+    with ExitStack() as cleanup:
+        command = cleanup.enter_context(replaying(*replayed(file, capture, settings)))
+        return ProcessTransport(command, cleanup.pop_all())
+
+
+def _capture(path: Path, options: Mapping[str, Any]) -> Capture:
+    from .files.captures import open_capture
+
+    return open_capture(path, **options)

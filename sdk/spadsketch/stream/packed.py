@@ -1,0 +1,55 @@
+"""A frame that is still in its packets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from spadsketch_wire.packet import END
+
+from ..config import Config
+from ..losses import Losses
+from .packets import unseal
+
+if TYPE_CHECKING:
+    from ..frame import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class PackedFrame:
+    """What a recording stores. Only `unpack` needs NumPy and Numba.
+
+    Attributes:
+        packets: The frame's sound RUN and END packets as they were received, each between two zeros.
+        arrival_ns: When the last of them reached the host, in nanoseconds since 1970.
+    """
+
+    config: Config
+    packets: bytes = field(repr=False)
+    sequence: int = 0
+    time_ns: int = 0
+    arrival_ns: int = 0
+    live_us: int = 0
+    losses: Losses = field(default_factory=Losses)
+
+    @property
+    def ended(self) -> bool:
+        """Whether its END packet arrived, which brings the live time and the photons lost."""
+        last = unseal(self.packets.rstrip(b"\0").rpartition(b"\0")[2])
+        return last is not None and last.kind == END
+
+    def damaged_packets(self) -> int:
+        """Those that have been damaged since they were received, as a disk may do."""
+        return sum(unseal(encoded) is None for encoded in self.packets.split(b"\0") if encoded)
+
+    def after(self, losses: Losses) -> PackedFrame:
+        """This frame, also answering for `losses`."""
+        return replace(self, losses=self.losses + losses) if losses else self
+
+    def unpack(self) -> Frame:
+        from ..sketch.quantizer import to_frame
+        from .runs import read_words
+
+        words, damaged = read_words(self)
+        losses = self.after(Losses(damaged=damaged)).losses
+        return to_frame(words, sequence=self.sequence, time_ns=self.time_ns, live_us=self.live_us, losses=losses)

@@ -1,0 +1,18 @@
+"""Tests run the firmware on real MicroPython, which `make test` installs in `.micropython`."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["PATH"] = f"{Path(__file__).parents[1] / '.micropython' / 'bin'}{os.pathsep}{os.environ['PATH']}"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    if not shutil.which("micropython"):
+        raise pytest.UsageError("The tests need MicroPython's unix port; `make test` installs it.")
