@@ -4,41 +4,116 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
 
+_PHASES_AT_ONCE = 1 << 20  # bounds the temporary array of a long pulse's spectrum
+
 
 @dataclass(frozen=True, eq=False)
 class IRF:
     """A pulse shape: `weights` at whole bins from `start`, blurred by a Gaussian of `sigma` bins. Time 0 marks depth.
 
-    Build one with `gaussian` or `from_histogram`.
+    Build one with `gaussian` or `from_histogram`. Equal shapes compare equal, and share what estimators precompute.
     """
 
     weights: NDArray[np.float64]
     start: int = 0
     sigma: float = 0.0
 
+    def __post_init__(self) -> None:
+        weights = np.array(self.weights, float)
+        weights.flags.writeable = False
+        object.__setattr__(self, "weights", weights)
+
     @classmethod
     def gaussian(cls, sigma: float) -> IRF:
         """A Gaussian pulse whose standard deviation is `sigma` bins."""
-        if not 0 < sigma < math.inf:
+        if not (isinstance(sigma, Real) and 0 < float(sigma) < math.inf):
             raise InputError(f"The pulse's sigma must be a positive number of bins, not {sigma}.")
         return cls(np.ones(1), 0, float(sigma))
 
     @classmethod
-    def from_histogram(cls, counts: ArrayLike) -> IRF:
-        """A measured pulse, in the frame's bins. Its highest bin marks depth zero."""
-        weights = np.squeeze(np.asarray(counts, float))
-        if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
+    def from_histogram(cls, counts: ArrayLike, *, floor: float | None = None) -> IRF:
+        """A measured pulse, in the frame's bins. Its highest bin marks depth zero.
+
+        Args:
+            floor: The background in each bin, which is taken off. By default it is the mean of the quietest eighth of
+                the histogram, or 0 for a histogram that is cropped to the pulse.
+        """
+        values = np.atleast_1d(np.squeeze(np.asarray(counts, float)))
+        if values.ndim != 1 or not np.isfinite(values).all() or not values.any() or values.min() < 0:
             raise InputError("An IRF must be one histogram of finite counts, none negative and not all zero.")
-        return cls(weights / weights.sum(), -int(weights.argmax()))
+        level, noise = _quiet_level(values) if floor is None else (floor, 0.0)
+        if not 0 <= level < values.max() > values.min() * (values.size > 1):
+            raise InputError("The IRF has no pulse above its floor; measure a bright target, or lower `floor`.")
+        weights, start = _pulse(values - level, noise)
+        return cls(weights / weights.sum(), start)
 
     def spectrum(self, frequencies: ArrayLike) -> NDArray[np.complex128]:
         """The mean of exp(i w t) over the pulse, at `frequencies` w in radians a bin."""
         omega = np.asarray(frequencies, float)
-        phases = np.exp(1j * omega[..., None] * (self.start + np.arange(self.weights.size)))
-        return (phases * self.weights).sum(-1) * np.exp(-0.5 * (omega * self.sigma) ** 2)
+        times = self.start + np.arange(self.weights.size)
+        pieces = np.array_split(omega.ravel(), 1 + omega.size * times.size // _PHASES_AT_ONCE)
+        sums = np.concatenate([(np.exp(1j * np.outer(piece, times)) * self.weights).sum(1) for piece in pieces])
+        return sums.reshape(omega.shape) * np.exp(-0.5 * (omega * self.sigma) ** 2)
+
+    @cached_property
+    def samples(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Evenly spaced times, in bins, and the share of the pulse at each."""
+        if self.weights.size == 1:
+            scores = np.linspace(-5, 5, 161)
+            times, shares = self.start + self.sigma * scores, np.exp(-0.5 * scores**2)
+        else:
+            reach = math.ceil(5 * self.sigma)
+            blur = np.exp(-0.5 * (np.arange(-reach, reach + 1) / self.sigma) ** 2) if reach else np.ones(1)
+            shares = np.convolve(self.weights, blur)
+            times = self.start - reach + np.arange(shares.size, dtype=float)
+        return times, shares / shares.sum()
+
+    @cached_property
+    def width(self) -> float:
+        """The sigma, in bins, of the Gaussian that has the same width at half its height."""
+        if self.weights.size == 1:
+            return max(self.sigma, 12**-0.5 * (self.sigma == 0))
+        shares = np.pad(self.samples[1], 1)
+        half = shares.max() / 2
+        first, last = np.flatnonzero(shares >= half)[[0, -1]]
+        rise = (shares[first] - half) / (shares[first] - shares[first - 1])
+        fall = (shares[last] - half) / (shares[last] - shares[last + 1])
+        return float(last - first + rise + fall) / math.sqrt(8 * math.log(2))
+
+    @cached_property
+    def _key(self) -> tuple[bytes, int, float]:
+        return self.weights.tobytes(), self.start, self.sigma
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, IRF) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+def _quiet_level(values: NDArray[np.float64]) -> tuple[float, float]:
+    """The mean and standard deviation of the quietest eighth of a histogram; zeros if it has no flat stretch."""
+    length = values.size // 8
+    if length < 4 or np.mean(values - values.min() > np.ptp(values) / 2) > 0.25:
+        return 0.0, 0.0
+    totals = np.cumsum(np.concatenate([[0], values]))
+    quiet = values[(first := int(np.argmin(totals[length:] - totals[:-length]))) : first + length]
+    return float(quiet.mean()), float(quiet.std())
+
+
+def _pulse(excess: NDArray[np.float64], noise: float) -> tuple[NDArray[np.float64], int]:
+    """The stretch of a histogram that stands out of its floor, and its start from the highest bin.
+
+    Each side ends where it stops gaining on half the floor's noise a bin; beyond that, noise would pass for pulse.
+    """
+    peak = int(excess.argmax())
+    before, after = (int(np.cumsum(side - noise / 2).argmax()) for side in (excess[peak::-1], excess[peak:]))
+    return np.clip(excess[peak - before : peak + after + 1], 0, None), -before

@@ -1,0 +1,183 @@
+"""A Numba type that holds one float32 for each of `WIDTH` pixels, in vector registers.
+
+A kernel written for one pixel then runs on a block of them: `a * b + 1`, `a < b` and `rows[k]` work lane by lane, and
+`where` stands in for `if`. Numba's own loop vectoriser keeps sums in memory, and gives up without a word.
+The functions here exist only inside kernels.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
+
+from .._jit import inlined
+
+WIDTH = 32  # two of the widest registers, so that one's latency hides behind the other's
+
+Lanes = Any  # one value a pixel
+Rows = Any  # an array of `Lanes`
+
+_ALIGNMENT = 64  # bytes in a cache line
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_FLAGS = ("contract", "nsz")
+
+
+class _Vector(types.Type):
+    """Lanes of numbers, or of truth values."""
+
+
+_NUMBERS, _MASK = _Vector("lanes"), _Vector("lane_mask")
+
+
+@register_model(_Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, _FLOATS if kind == _NUMBERS else ir.VectorType(ir.IntType(1), WIDTH))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if isinstance(kind, _Vector):
+        return value
+    number = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _define(function: Any, result: Any, emit: Callable[..., Any], *signatures: tuple) -> None:
+    """Make `function` compile to `emit(builder, *vectors)`. A plain number among its arguments fills every lane."""
+
+    def typer(*kinds: Any) -> Any:
+        def matches(kind: Any, wanted: Any) -> bool:
+            return isinstance(kind, wanted) if isinstance(wanted, type) else kind == wanted
+
+        return result if any(all(map(matches, kinds, wanted)) for wanted in signatures) else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(
+            builder, *(_broadcast(context, builder, *pair) for pair in zip(values, signature.args, strict=True))
+        )
+
+    fixed = (lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c))  # Numba reads the signature
+    type_callable(function)(lambda context: fixed[len(signatures[0]) - 1])
+    for wanted in signatures:
+        lower_builtin(function, *wanted)(lower)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, value: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), [value])
+
+    return emit
+
+
+def fill(value: float) -> Lanes:
+    """`value` in every lane."""
+
+
+def where(mask: Lanes, yes: Lanes, no: Lanes) -> Lanes:
+    """`yes` in the lanes where `mask` holds, and `no` in the others."""
+
+
+def anywhere(mask: Lanes) -> Any:
+    """Whether `mask` holds in any lane."""
+
+
+def _any(builder: Any, mask: Any) -> Any:
+    return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
+
+
+_PAIRS = ((_NUMBERS, _NUMBERS), (_NUMBERS, types.Number), (types.Number, _NUMBERS))
+_CHOICES = [(_MASK, *pair) for pair in (*_PAIRS, (types.Number, types.Number))]
+
+for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _operator in (getattr(operator, _name), getattr(operator, "i" + _name)):
+        _define(_operator, _NUMBERS, lambda b, x, y, code=_code: getattr(b, code)(x, y, flags=_FLAGS), *_PAIRS)
+for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _define(getattr(operator, _name), _MASK, lambda b, x, y, code=_code: b.fcmp_ordered(code, x, y), *_PAIRS)
+for _operator, _code in ((np.fmax, ">"), (np.fmin, "<")):  # unlike NumPy's, these give `y` if either is NaN
+    _define(_operator, _NUMBERS, lambda b, x, y, code=_code: b.select(b.fcmp_ordered(code, x, y), x, y), *_PAIRS)
+for _operator, _code in ((np.sqrt, "sqrt"), (np.floor, "floor"), (np.rint, "rint"), (abs, "fabs")):
+    _define(_operator, _NUMBERS, _llvm(_code), (_NUMBERS,))
+_define(operator.neg, _NUMBERS, lambda b, x: b.fneg(x), (_NUMBERS,))
+_define(operator.and_, _MASK, lambda b, x, y: b.and_(x, y), (_MASK, _MASK))
+_define(operator.or_, _MASK, lambda b, x, y: b.or_(x, y), (_MASK, _MASK))
+_define(operator.invert, _MASK, lambda b, x: b.not_(x), (_MASK,))
+_define(fill, _NUMBERS, lambda b, x: x, (types.Number,))
+_define(where, _NUMBERS, lambda b, mask, x, y: b.select(mask, x, y), *_CHOICES)
+_define(anywhere, types.boolean, _any, (_MASK,))
+
+
+def _array(context: Any, builder: Any, kind: Any, memory: Any, data: Any, shape: Any) -> Any:
+    """A contiguous array of one or two dimensions."""
+    array, item = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+    size = cgutils.intp_t(context.get_abi_sizeof(item))
+    strides = [size] if len(shape) == 1 else [builder.mul(shape[1], size), size]
+    data = builder.bitcast(data, item.as_pointer())
+    context.populate_array(array, data=data, shape=list(shape), strides=strides, itemsize=size, meminfo=memory)
+    return array._getvalue()
+
+
+@intrinsic
+def rows(typing: Any, count: int) -> Any:
+    """An array of `count` `Lanes`, not yet set."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        size = builder.mul(values[0], cgutils.intp_t(4 * WIDTH))
+        memory = context.nrt.meminfo_alloc_aligned(builder, size, _ALIGNMENT)
+        return _array(
+            context, builder, signature.return_type, memory, context.nrt.meminfo_data(builder, memory), values
+        )
+
+    return types.Array(_NUMBERS, 1, "C", aligned=False)(types.intp), emit
+
+
+@intrinsic
+def floats(typing: Any, block: Rows) -> Any:
+    """The memory of `block` as a float32 array of (rows, WIDTH)."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        owner = context.make_array(block)(context, builder, values[0])
+        shape = [owner.nitems, cgutils.intp_t(WIDTH)]
+        context.nrt.incref(builder, block, values[0])
+        return _array(context, builder, signature.return_type, owner.meminfo, owner.data, shape)
+
+    return types.Array(types.float32, 2, "C")(block), emit
+
+
+@inlined
+def look_up(table: NDArray[np.float32], index: Lanes, out: Rows) -> None:
+    """Give each lane its own row of a table: `out[k]` is `table[index, k]`. `out` needs one spare row."""
+    size, values = table.shape[1], floats(out)
+    out[size] = np.fmin(np.fmax(index, 0), len(table) - 1)
+    for lane in range(WIDTH):
+        row = np.uint32(values[size, lane])
+        for k in range(size):
+            values[k, lane] = table[row, k]
+
+
+@inlined
+def phasor(turns: Lanes) -> tuple[Lanes, Lanes]:
+    """The cosine and sine of 2 pi `turns`, to 1e-6: Chebyshev fits over one turn."""
+    x = turns - np.rint(turns)
+    u = x * x
+    cos = 0.9999992 + u * (-19.738978 + u * (64.928588 + u * (-85.270844 + u * (58.786941 + u * -21.065429))))
+    sin = x * (6.2831849 + u * (-41.341588 + u * (81.599914 + u * (-76.61414 + u * (41.341365 + u * -12.468819)))))
+    return cos, sin
+
+
+@inlined
+def save(values: Lanes, spare: Rows, out: NDArray[np.float32], first: int, stop: int) -> None:
+    """Write the lanes to `out[first:]`, but not past `stop`."""
+    spare[0] = values
+    source = floats(spare)
+    for lane in range(min(WIDTH, stop - first)):
+        out[np.uintp(first + lane)] = source[0, lane]

@@ -1,0 +1,173 @@
+"""What a surface adds to a sketch, for one configuration, pulse and background."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..calibration import Calibration
+from ..config import Config
+from ..errors import InputError
+from ..frame import Frame
+from ..irf import IRF
+from ..sketch.basis import flat_background, frequencies
+from .noise import Noise, noise_of
+
+_LEAST_SPECTRUM = 1e-3  # below this at every harmonic, a surface needs millions of photons to show at all
+_MOST_BAND = 4096  # harmonics of the pulse that are followed through the table
+_IDEAL_ERROR = 0.005  # twice the rounding of an 8-bit table
+
+
+@dataclass(frozen=True)
+class Model:
+    """With shares a_k of the photons from surfaces at t_k, the mean sketch is `noise.mean + sum(a_k * atom(t_k))`.
+
+    Times are in turns of harmonic 1. For exact sines over flat background, atom(t) is `spectrum * exp(2 pi i j t)`.
+    """
+
+    noise: Noise
+    irf: IRF
+
+    @property
+    def config(self) -> Config:
+        return self.noise.config
+
+    @cached_property
+    def harmonics(self) -> NDArray[np.float32]:
+        return np.array(self.config.harmonics, np.float32)
+
+    @cached_property
+    def spectrum(self) -> NDArray[np.complex128]:
+        """(m,) the pulse's characteristic function at the frame's harmonics."""
+        return self.irf.spectrum(frequencies(self.config))
+
+    @cached_property
+    def energy(self) -> float:
+        return float(np.sum(abs(self.spectrum) ** 2))
+
+    @cached_property
+    def rms_harmonic(self) -> float:
+        """The root mean square of the harmonics, by their energy. It sets the width of the correlation's peak."""
+        return math.sqrt(np.sum(abs(self.spectrum * self.harmonics) ** 2) / self.energy)
+
+    @cached_property
+    def cells(self) -> int:
+        """Points in one turn, a multiple of 4, for a search that misses the top of a peak by at most 3 %."""
+        return 4 * math.ceil(3.2 * self.rms_harmonic)
+
+    @cached_property
+    def _series(self) -> NDArray[np.complex128]:
+        """(band, n + 1) the Fourier series of the atom, and of the share of the pulse that falls in live bins."""
+        config = self.config
+        band = min(math.ceil(config.period / 2), max(_MOST_BAND, *config.harmonics) + 1)
+        if self.irf.sigma:  # a Gaussian's spectrum is below 1e-5 from here on
+            band = min(band, max(math.ceil(0.77 * config.period / self.irf.sigma), *config.harmonics) + 1)
+        live = flat_background(config)
+        terms = np.column_stack([self.noise.terms, np.ones(config.bins)]) * (live / live.max())[:, None]
+        spectrum = self.irf.spectrum(2 * np.pi * np.arange(band) / config.period)
+        return _fourier_series(terms, config.period, band) * spectrum[:, None]
+
+    def atoms(self, cells: int, derivative: int = 0) -> NDArray[np.float64]:
+        """(cells, n + 1) the atom at even steps over one turn, and last the share of the pulse that is seen.
+
+        They follow the board's own waves and the blind bins. Derivatives are per turn.
+        """
+        k = np.arange(len(self._series))
+        folded = np.zeros((cells, self._series.shape[1]), complex)
+        np.add.at(folded, k % cells, self._series * ((2 - (k == 0)) * (2j * np.pi * k) ** derivative)[:, None])
+        return np.fft.ifft(folded, axis=0).real * cells
+
+    @cached_property
+    def fine_cells(self) -> int:
+        """Points in one turn between which a cubic follows the atom."""
+        return 1 << math.ceil(math.log2(max(3 * len(self._series), 13 * max(self.config.harmonics))))
+
+    @cached_property
+    def table_error(self) -> NDArray[np.float64]:
+        """(cells,) how far the atom is from a sinusoid: the mean square over its parts."""
+        cells = self.fine_cells
+        sinusoid = self.spectrum * np.exp(2j * np.pi * np.outer(np.arange(cells) / cells, self.config.harmonics))
+        return np.mean((self.atoms(cells)[:, :-1] - sinusoid.view(np.float64)) ** 2, 1)
+
+    @cached_property
+    def ideal(self) -> bool:
+        """Whether sinusoids over white noise describe the frame. Then depth is a plain shift, and fits are fastest."""
+        white = abs(2 * np.linalg.eigvalsh(self.noise.covariance) - 1).max() < 4 * _IDEAL_ERROR
+        return bool(white and self.table_error.max() < _IDEAL_ERROR**2)
+
+
+def model_of(config: Config, irf: IRF, background: NDArray[np.float64] | None = None) -> Model:
+    """The same object for equal arguments, so that its tables are computed once."""
+    return _shared(noise_of(config, background), irf)
+
+
+@lru_cache(maxsize=8)
+def _shared(noise: Noise, irf: IRF) -> Model:
+    model = Model(noise, irf)
+    if abs(model.spectrum).max() < _LEAST_SPECTRUM:
+        raise InputError(
+            f"The pulse has no energy at harmonics {', '.join(map(str, noise.config.harmonics))} of "
+            f"{noise.config.bins} bins; check that its width is in bins, or use lower harmonics."
+        )
+    return model
+
+
+def calibration_of(irf: IRF | Calibration) -> Calibration:
+    """What an estimator was given, as a calibration."""
+    if not isinstance(irf, IRF | Calibration):
+        raise InputError(
+            f"The pulse must be an IRF or a Calibration, not {type(irf).__name__}; "
+            "use IRF.gaussian(sigma) or IRF.from_histogram(counts)."
+        )
+    return Calibration(irf) if isinstance(irf, IRF) else irf
+
+
+def check_frame(frame: Frame) -> None:
+    if not isinstance(frame, Frame):
+        raise InputError(f"Estimators take a Frame, not {type(frame).__name__}; make one with sketch_histograms.")
+
+
+def prepared(frame: Frame, irf: IRF | Calibration) -> tuple[Frame, Model, Calibration]:
+    """The frame to fit, its model, and the calibration whose `locate` finishes the result."""
+    check_frame(frame)
+    calibration = calibration_of(irf)
+    frame = calibration.prepare(frame)
+    return frame, model_of(frame.config, calibration.irf, calibration.background), calibration
+
+
+def check_surfaces(surfaces: int, harmonics: int, most: int = 4) -> None:
+    """Each surface has a depth and a brightness, so it needs one harmonic."""
+    if not (isinstance(surfaces, int | np.integer) and 1 <= surfaces <= most):
+        raise InputError(f"surfaces must be a whole number from 1 to {most}, not {surfaces}.")
+    if surfaces > harmonics:
+        raise InputError(f"{surfaces} surfaces need at least {surfaces} harmonics, but the sketch has {harmonics}.")
+
+
+def photon_covariance(plus: ArrayLike, minus: ArrayLike, mean: ArrayLike) -> NDArray[np.float64]:
+    """(..., n, n) of the parts of one photon's exp(i w x), from its characteristic function P.
+
+    Args:
+        plus, minus: (..., m, m) P(w_i + w_j) and P(w_i - w_j).
+        mean: (..., m) P(w_i).
+    """
+    total, difference = np.add(minus, plus) / 2, np.subtract(minus, plus) / 2
+    moments = np.empty((*total.shape[:-2], 2 * total.shape[-1], 2 * total.shape[-1]))
+    moments[..., ::2, ::2], moments[..., ::2, 1::2] = total.real, -difference.imag
+    moments[..., 1::2, ::2], moments[..., 1::2, 1::2] = total.imag, difference.real
+    parts = np.ascontiguousarray(mean, complex).view(np.float64)
+    return moments - parts[..., :, None] * parts[..., None, :]
+
+
+def _fourier_series(values: NDArray[np.float64], period: float, count: int) -> NDArray[np.complex128]:
+    """The first coefficients of (bins, columns) values, by Bluestein's chirp, because a period need not be whole."""
+    bins = len(values)
+    size = 1 << (bins + count).bit_length()
+    chirp = np.exp(-1j * np.pi * np.arange(max(bins, count)) ** 2 / period)
+    response = np.zeros(size, complex)
+    response[:count], response[:-bins:-1] = chirp[:count].conj(), chirp[1:bins].conj()
+    spectra = np.fft.fft(values.T * chirp[:bins], size) * np.fft.fft(response)
+    return (np.fft.ifft(spectra)[:, :count] * chirp[:count]).T / period
