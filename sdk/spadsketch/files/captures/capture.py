@@ -50,7 +50,8 @@ class Capture:
 
     def config(self, **settings: Any) -> Config:
         """The image and time axis of the file, with other settings such as `harmonics=` or `word_bits=`."""
-        return Config(**{"rows": self.shape[0], "cols": self.shape[1]} | self.axis.settings() | settings)
+        image: dict[str, Any] = {"rows": self.shape[0], "cols": self.shape[1]}
+        return Config(**image | self.axis.settings() | settings)
 
     def pieces(self) -> Iterator[Piece]:
         """The photons in bins, a bounded amount at a time, for `Sums.add`."""
@@ -75,7 +76,7 @@ class Capture:
     def _pass(self, tally: Tally) -> Iterator[Piece]:
         tally.progress = self.progress or tally.progress
         with reading(self.path):
-            for piece in self._source.read(tally):
+            for piece in self._source.read(tally, self.axis.gate.stop):
                 yield self.axis.binned(piece, tally)
 
 

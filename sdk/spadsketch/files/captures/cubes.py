@@ -26,12 +26,14 @@ _MOST_GRAINS = 4  # pieces may grow by this factor to cover a file's own chunks
 def layouts(shape: tuple[int, ...]) -> list[str]:
     """The values of `--axes` that an array may well have. There is one where its shape leaves no real doubt."""
     match shape:
+        case _ if 0 in shape:
+            return []
         case (bins,) if bins >= 3:
             return ["bins"]
         case (first, last) if max(shape) >= 3:
             return ["pixels,bins"] * (last >= 3) + ["bins,pixels"] * (first >= 3)
-        case (first, middle, last):
-            if last > max(first, middle) or first == middle != last:
+        case (first, middle, last) if max(first, last) >= 3:
+            if last > max(first, middle) or (first == middle != last and last >= 3):
                 return ["rows,cols,bins"]
             return ["rows,cols,bins"] * (last >= 3 and not first > middle == last) + ["bins,rows,cols"]
         case (_, _, _, _):
@@ -53,7 +55,7 @@ def cube_source(path: Path, array: Array, axes: tuple[str, ...], image: tuple[in
     if image and math.prod(image) != rows * cols:
         raise InputError(f"--shape {image[0]}x{image[1]} does not fit the {rows * cols} histograms of {path}.")
 
-    def read(tally: Tally) -> Iterator[Histograms]:
+    def read(tally: Tally, stop: int) -> Iterator[Histograms]:
         for window in cube.windows(PIECE_BYTES, _MOST_GRAINS):
             for frames in _slices(cube.size("frames"), cube.frames_at_once(window)):
                 piece = cube.histograms(frames, *window)
@@ -63,8 +65,11 @@ def cube_source(path: Path, array: Array, axes: tuple[str, ...], image: tuple[in
     windows = list(cube.windows(_SAMPLE_BYTES, 1))
     middle = windows[len(windows) // 2]
     sample = cube.histograms(slice(0, cube.frames_at_once(middle)), *middle)
-    notes = [f"The axes of {array.shape} are read as {','.join(axes)}."] * (axes[-1] != "bins")
+    notes = list(array.notes)
+    notes += [f"The axes of {array.shape} are read as {','.join(axes)}."] * (axes[-1] != "bins")
     notes += [f"{cube.size('frames')} frames are added up."] * (cube.size("frames") > 1)
+    if "pixels" in axes and cols > 1 and not image:
+        notes.append(f"The {cols:,} histograms make one row of pixels; --shape ROWSxCOLS folds them into an image.")
     return Source(shape=image or (rows, cols), ticks=range(bins), read=read, sample=sample, notes=tuple(notes))
 
 

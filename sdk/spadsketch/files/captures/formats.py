@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import FileError, SpadsketchError
-from . import variables
+from .contents import entries
 from .options import Options
+from .selection import select_histogram, select_image
 from .source import Entry, Source, printable
 
 # A reader has `variables(path)`. It is imported on use, because some need large packages.
@@ -25,6 +27,11 @@ _READERS = {
     ".h5": "hdf5",
     ".hdf5": "hdf5",
     ".mat": "matlab",
+    ".ptu": "ptu",
+    ".sdt": "sdt",
+    ".csv": "text",
+    ".tsv": "text",
+    ".txt": "text",
 }
 SUFFIXES = tuple(_READERS)
 
@@ -38,19 +45,19 @@ def describe(path: str | os.PathLike[str]) -> list[Entry]:
     """What is inside a capture, and the options that would import each part."""
     path = Path(path)
     with reading(path):
-        return variables.entries(_reader(path).variables(path))
+        return entries(_reader(path).variables(path))
 
 
 def load(path: Path, options: Options) -> Source:
     with reading(path):
-        return variables.load(path, _reader(path).variables(path), options)
+        return select_image(path, _reader(path).variables(path), options)
 
 
 def read_histogram(path: str | os.PathLike[str], **options: Any) -> NDArray[np.float64]:
     """(bins,) the one histogram in a file, such as an instrument response. Its values need not be whole."""
     path = Path(path)
     with reading(path):
-        return variables.histogram(path, _reader(path).variables(path), Options(**options))
+        return select_histogram(path, _reader(path).variables(path), Options(**options))
 
 
 @contextmanager
@@ -65,6 +72,8 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
             raise FileError(f"{path} cannot be read ({error.strerror}); check the path.") from error
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.ENOMEM):
+            raise FileError(f"{path} cannot be unpacked ({error.strerror}); free some, or set TMPDIR.") from error
         cause = printable(str(error)[:200].rstrip(".")) or type(error).__name__
         raise FileError(f"{path} is damaged or is no {path.suffix} file ({cause}); save it again.") from error
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,11 @@ from numpy.typing import NDArray
 from ..._extras import require
 from ...errors import FileError
 from .mapped import mapped
-from .source import MAX_LOADED_BYTES
 from .stored import Array, Cells, Other, Variable
 
 h5py = require("h5py", extra="files")
+
+_MAX_BYTES = 1 << 29  # of a cell or a compressed chunk, which are read whole
 
 
 def variables(path: Path) -> dict[str, Variable]:
@@ -36,18 +38,28 @@ def _variable(path: Path, dataset: Any) -> Variable:
     flipped = matlab_class is not None
     shape = tuple(dataset.shape or ())[:: -1 if flipped else 1]
     if dataset.external or dataset.is_virtual:
-        return Other(shape, "values in other files, which are never opened")
+        return Other(shape, "values in other files (never opened)")
     if "MATLAB_empty" in dataset.attrs:
         return Other((0, 0), "nothing")
     ragged = h5py.check_vlen_dtype(dataset.dtype)
     if h5py.check_ref_dtype(dataset.dtype) or (isinstance(ragged, np.dtype) and ragged.kind in "uif"):
-        return Cells(shape, partial(_cells, path, dataset.name, flipped))
-    if dataset.dtype.kind not in "buif" or matlab_class in (b"char", "char") or "MATLAB_object_decode" in dataset.attrs:
+        if ragged is None and dataset.size and not _numeric(dataset.file[dataset[(0,) * dataset.ndim]]):
+            return Other(shape, "cells")
+        return Cells(shape, partial(_cells, path, dataset.name), column_major=flipped)
+    if not _numeric(dataset):
         return Other(shape, "text or records")
     if (offset := dataset.id.get_offset()) is not None and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype):
         return mapped(lambda: path, offset, shape, dataset.dtype, fortran=flipped)
+    if math.prod(dataset.chunks or ()) * dataset.dtype.itemsize > _MAX_BYTES:
+        return Other(shape, f"chunks over the limit of {_MAX_BYTES:,} bytes")
     grain = (dataset.chunks or ())[:: -1 if flipped else 1]
     return Array(shape, dataset.dtype, partial(_read, path, dataset.name, flipped), grain)
+
+
+def _numeric(item: Any) -> bool:
+    if not isinstance(item, h5py.Dataset) or "MATLAB_object_decode" in item.attrs:
+        return False
+    return item.dtype.kind in "buif" and item.attrs.get("MATLAB_class") not in (b"char", "char")
 
 
 def _read(path: Path, name: str, flipped: bool, index: tuple[slice, ...]) -> NDArray:
@@ -55,10 +67,9 @@ def _read(path: Path, name: str, flipped: bool, index: tuple[slice, ...]) -> NDA
         return file[name][index[::-1]].T if flipped else file[name][index]
 
 
-def _cells(path: Path, name: str, flipped: bool) -> Iterator[NDArray]:
+def _cells(path: Path, name: str) -> Iterator[NDArray]:
     with h5py.File(path, "r") as file:
-        cells = file[name][()].T if flipped else file[name][()]
-        for cell in cells.flat:
+        for cell in file[name][()].flat:
             yield cell if isinstance(cell, np.ndarray) else _referenced(path, file, cell)
 
 
@@ -70,8 +81,8 @@ def _referenced(path: Path, file: Any, reference: Any) -> NDArray:
     if h5py.h5a.exists(item, b"MATLAB_empty"):  # it holds its own shape in place of values
         return np.empty(0)
     count = item.get_space().get_simple_extent_npoints()
-    if 8 * count > MAX_LOADED_BYTES:
-        raise FileError(f"{path} has a cell of {count:,} time stamps, over the limit of {MAX_LOADED_BYTES // 8:,}.")
+    if 8 * count > _MAX_BYTES:
+        raise FileError(f"{path} has a cell of {count:,} time stamps, over the limit of {_MAX_BYTES // 8:,}.")
     stamps = np.empty(count)
     item.read(h5py.h5s.ALL, h5py.h5s.ALL, stamps, h5py.h5t.NATIVE_DOUBLE)
     return stamps

@@ -18,8 +18,8 @@ from .source import Piece
 _BLOCKS = 16  # a range is judged in this many parts
 _STRAGGLERS = (0, 1e-4, 1e-3, 1e-2)  # shares of the photons that may lie beyond each end, tried in turn
 _LEAST_FLOOR = 4  # photons in a block; with fewer, a blind block cannot be told from chance
-_LEAST_DEFICIT = 7  # an empty stretch then lacks 14 photons, which chance does once in a million
-_SHARP = 0.1  # the most light just outside an end, as a share of that just inside
+_LEAST_MISSING = 14  # photons that a blind stretch must lack; chance does so once in a million
+_SHARP = 0.1  # the most light just outside an end, as a share of the floor
 _LEVEL = 3  # the most that the floor may vary, over the darker 40 % of the blocks
 
 
@@ -30,12 +30,14 @@ def live_range(sample: Piece, ticks: range) -> range:
         return ticks
     for share in _STRAGGLERS:
         live = _half_height(profile, profile.core(share), ticks)
-        if live is None or not _sharp(profile, live):
-            continue
-        wide = 2 * len(live) > len(ticks)  # then a scene mistaken for background still stands out in each pixel
-        if wide or (_level(profile, live) and _shared(sample, live)):
+        if live and _level(profile, live) and _shared(*_ends(sample, live)):
             return live
-    return ticks
+    # The scene outshines the floor, or the floor slopes. Then only bins without any photon are taken for blind.
+    live = _abrupt(profile, ticks)
+    if 2 * len(live) > len(ticks):  # wide enough that a scene mistaken for background still stands out in each pixel
+        return live
+    lit = (photons > 0 for photons in _ends(sample, live))
+    return live if _level(profile, live) and _shared(*lit) else ticks
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,11 @@ class _Profile:
         edges = np.unique(np.linspace(span.start, span.stop, _BLOCKS + 1).round())
         return self.between(*edges) / np.diff(edges)
 
+    def floor(self, span: range) -> float:
+        """Photons a tick in the darker blocks of `span`; 0 where there are too few to tell."""
+        floor = float(np.quantile(self.densities(span), 0.25))
+        return floor if len(span) >= _BLOCKS and floor * len(span) >= _LEAST_FLOOR * _BLOCKS else 0
+
     def core(self, share: float) -> range:
         """The ticks that remain when `share` of the photons is taken from each end."""
         spare = share * self.totals[-1]
@@ -72,22 +79,30 @@ class _Profile:
 
 
 def _half_height(profile: _Profile, core: range, ticks: range) -> range | None:
-    """Each end lies where the photons outside it fall furthest short of half the floor."""
-    floor = np.quantile(profile.densities(core), 0.25)
-    if len(core) < _BLOCKS or floor * len(core) < _LEAST_FLOOR * _BLOCKS:
+    """Each end lies where the photons beyond it fall furthest short of half the floor, and must be sharp."""
+    if not (floor := profile.floor(core)):
         return None
-    before = floor / 2 * (profile.times - ticks.start) - profile.totals[:-1]
-    after = floor / 2 * (ticks.stop - 1 - profile.times) - (profile.totals[-1] - profile.totals[1:])
-    start = profile.times[before.argmax()] if before.max() > _LEAST_DEFICIT else ticks.start
-    stop = profile.times[after.argmax()] + 1 if after.max() > _LEAST_DEFICIT else ticks.stop
-    return range(start, stop) if stop - start >= _BLOCKS else None
+    before = floor * (profile.times - ticks.start) - 2 * profile.totals[:-1]
+    after = floor * (ticks.stop - 1 - profile.times) - 2 * (profile.totals[-1] - profile.totals[1:])
+    start = profile.times[before.argmax()] if before.max() > _LEAST_MISSING else ticks.start
+    stop = profile.times[after.argmax()] + 1 if after.max() > _LEAST_MISSING else ticks.stop
+    block = (stop - start) / _BLOCKS
+    if block < 1:
+        return None
+    beyond = profile.between(start - block, start, stop, stop + block)[::2]
+    return range(start, stop) if beyond.max() <= _SHARP * floor * block else None
 
 
-def _sharp(profile: _Profile, live: range) -> bool:
-    block = len(live) / _BLOCKS
-    before, first = profile.between(live.start - block, live.start, live.start + block)
-    last, after = profile.between(live.stop - block, live.stop, live.stop + block)
-    return bool(before <= _SHARP * first and after <= _SHARP * last)
+def _abrupt(profile: _Profile, ticks: range) -> range:
+    """From the first photon to the last, at each end where the light stops at once and does not fade as a pulse does."""
+    used = profile.core(0)
+    if not (floor := profile.floor(used)):
+        return ticks
+    densities, edge = profile.densities(used), -(-len(used) // (4 * _BLOCKS))
+    rims = profile.between(used.start, used.start + edge, used.stop - edge, used.stop)[::2] / edge
+    gaps = np.array([used.start - ticks.start, ticks.stop - used.stop])
+    early, late = (2 * rims >= np.minimum(densities[[0, -1]], floor)) & (rims * gaps > _LEAST_MISSING)
+    return range(used.start if early else ticks.start, used.stop if late else ticks.stop)
 
 
 def _level(profile: _Profile, live: range) -> bool:
@@ -95,16 +110,17 @@ def _level(profile: _Profile, live: range) -> bool:
     return bool(high <= _LEVEL * low)
 
 
-def _shared(sample: Piece, live: range) -> bool:
-    """Whether pixels are lit at both ends at least half as often as they would be by chance."""
-    quarter = len(live) // 4
-    ends = (live.start, live.start + quarter), (live.stop - quarter, live.stop)
+def _ends(sample: Piece, live: range) -> list[NDArray]:
+    """Each pixel's photons in the first and in the last two blocks."""
+    width = 2 * len(live) // _BLOCKS
+    ends = (live.start, live.start + width), (live.stop - width, live.stop)
     if isinstance(sample, Histograms):
-        early, late = (np.flatnonzero(sample.counts[:, start:stop].any(1)) for start, stop in ends)
-        pixels = np.count_nonzero(sample.counts.any(1))
-    else:
-        early, late = (
-            np.unique(sample.pixels[(sample.times >= start) & (sample.times < stop)]) for start, stop in ends
-        )
-        pixels = int(np.ptp(sample.pixels)) + 1
-    return 2 * np.intersect1d(early, late).size * pixels >= early.size * late.size
+        return [sample.counts[:, start:stop].sum(1, dtype=float) for start, stop in ends]
+    pixels = sample.pixels - sample.pixels.min()
+    return [np.bincount(pixels, (sample.times >= start) & (sample.times < stop)) for start, stop in ends]
+
+
+def _shared(early: NDArray, late: NDArray) -> bool:
+    """Whether light at both ends meets in the same pixels at least half as often as it would by chance."""
+    meetings, chance = float(np.sum(early * late)), early.sum() * late.sum() / early.size
+    return bool(2 * meetings >= chance)

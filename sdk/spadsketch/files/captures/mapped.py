@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable
-from functools import cache
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -34,12 +35,17 @@ def unpacked(blocks: Callable[[], Iterable[bytes]]) -> Place:
     @cache
     def place() -> IO[bytes]:
         file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the arrays that read it
-        weakref.finalize(blocks, file.close)
+        weakref.finalize(place, file.close)
         file.writelines(blocks())
         file.flush()
         return file
 
     return place
+
+
+def unzipped(archive: Path | IO[bytes], member: zipfile.ZipInfo) -> Iterator[bytes]:
+    with zipfile.ZipFile(archive) as opened, opened.open(member) as file:
+        yield from iter(partial(file.read, PIECE_BYTES // 8), b"")
 
 
 def _read(

@@ -16,7 +16,7 @@ from ...photons import Histograms, Photons
 
 MAX_PIXELS = MAX_VALUES // 4  # 4096 x 4096
 MAX_TICKS = 1 << 22  # in one saved histogram
-MAX_LOADED_BYTES = 1 << 31  # of anything that must be read in one go; MATLAB v5 holds no larger variable
+MAX_NUMBERS = 1 << 36  # in one array
 PIECE_BYTES = 1 << 25
 
 Piece = Photons | Histograms
@@ -54,7 +54,7 @@ class Source:
     Attributes:
         ticks: The time axis. Where the file states none, the least range that holds every time stamp.
         stated: Whether the file states the axis.
-        read: Makes one pass.
+        read: Makes one pass. It may drop the photons from a given tick on.
         sample: Enough of the photons to show where the background begins and ends.
         period: In ticks.
         notes: Sentences for the user.
@@ -63,7 +63,7 @@ class Source:
     shape: tuple[int, int]
     ticks: range
     stated: bool = True
-    read: Callable[[Tally], Iterator[Piece]] = field(repr=False)
+    read: Callable[[Tally, int], Iterator[Piece]] = field(repr=False)
     sample: Piece = field(repr=False)
     tick_ps: float | None = None
     period: float | None = None

@@ -1,12 +1,15 @@
-"""Arrays that stay in their file until a part of them is asked for."""
+"""The variables of a file. Each stays there until a part of it is asked for."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .source import Source
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Array:
         read: Takes a slice for each axis.
         grain: Along each axis, how many values cost no more to read than one; by default 1.
         axes: Their names, as `--axes` takes them, where the format settles them.
+        doubts: The options to choose from, where the format's reader could not tell.
+        notes: Sentences for the user.
     """
 
     shape: tuple[int, ...]
@@ -24,26 +29,51 @@ class Array:
     read: Callable[[tuple[slice, ...]], NDArray] = field(repr=False)
     grain: tuple[int, ...] = ()
     axes: str = ""
+    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
-    @classmethod
-    def of(cls, values: NDArray) -> Array:
-        return cls(values.shape, values.dtype, values.__getitem__)
+    @property
+    def length(self) -> int:
+        """Of a vector, which MATLAB keeps as a row or a column; 0 for anything else."""
+        return max(self.shape) if self.shape and max(self.shape) == math.prod(self.shape) else 0
+
+    def run(self, part: slice) -> NDArray:
+        """A part of a vector."""
+        return self.read(tuple(part if size > 1 else slice(None) for size in self.shape)).ravel()
+
+    def column(self, index: int, axis: int = 1) -> Array:
+        """One column of a table, or with `axis=0` one row."""
+
+        def read(part: tuple[slice, ...]) -> NDArray:
+            return self.read((part[0], slice(index, index + 1))[:: 1 if axis else -1]).ravel()
+
+        return Array((self.shape[1 - axis],), self.dtype, read, notes=self.notes)
 
 
 @dataclass(frozen=True)
 class Cells:
-    """An array of time stamps for each pixel. `read` gives them in row-major order."""
+    """An array of time stamps for each pixel. `read` gives them in the file's order."""
 
     shape: tuple[int, ...]
     read: Callable[[], Iterator[NDArray]] = field(repr=False)
+    column_major: bool
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One detector of an instrument, whose file says how it is to be read."""
+
+    shape: tuple[int, ...]
+    holds: str
+    source: Callable[[], Source] = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Other:
-    """Anything else."""
+    """Anything that is not photons."""
 
     shape: tuple[int, ...]
     holds: str
 
 
-Variable = Array | Cells | Other
+Variable = Array | Cells | Channel | Other

@@ -1,0 +1,85 @@
+"""Which of a file's variables are photons, and the options that would import each."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping
+
+from .cubes import layouts
+from .options import names
+from .source import Entry, printable
+from .stamps import LISTS
+from .stored import Array, Cells, Channel, Other, Variable
+
+Variables = Mapping[str, Variable]
+
+# What people call the columns of a list of photons.
+_COLUMN_NAMES = {
+    "time": r"t|(d|nano|micro|photon_?)?times?|(time_?)?stamps?",
+    "pixel": r"pixels?(_?(index|indices|ids?))?",
+    "row": r"y|rows?",
+    "col": r"x|col(umn)?s?",
+}
+
+
+def column_role(name: str) -> str | None:
+    """Which column of a list of photons `name` stands for."""
+    last = name.rsplit("/", 1)[-1].strip().lower().replace(" ", "_")
+    return next((role for role, pattern in _COLUMN_NAMES.items() if re.fullmatch(pattern, last)), None)
+
+
+def entries(variables: Variables) -> list[Entry]:
+    found, likely = [], candidates(variables)
+    for name in [*variables, *(name for name in likely if name not in variables)]:
+        pick = "" if likely == [name] else option(variables, name)
+        if name in variables:
+            shape, contents, readings = variables[name].shape, holds(variables[name]), ways(variables[name])
+        else:
+            shape, contents = (length(variables[names(name)[0]]),), "list of time stamps"
+            readings = ["--shape ROWSxCOLS" if len(names(name)) == 2 else ""]
+        found.append(Entry(printable(name), shape, contents, tuple(f"{pick} {way}".strip() for way in readings)))
+    return found
+
+
+def candidates(variables: Variables) -> list[str]:
+    """Values of `--variable` for the images; failing those, for anything that might hold photons."""
+    readable = [name for name, variable in variables.items() if ways(variable)]
+    images = [name for name in readable if not isinstance(variables[name], Array) or len(variables[name].shape) > 2]
+    vectors = [name for name, variable in variables.items() if length(variable)]
+    for wanted in LISTS[:0:-1]:
+        listed = [name for role in wanted for name in vectors if column_role(name) == role]
+        if tuple(map(column_role, listed)) == wanted and len({length(variables[name]) for name in listed}) == 1:
+            # Beside a cube, vectors called x, y and t are its coordinates.
+            images += [",".join(listed)] * (not images or "pixel" in wanted)
+    return images or readable
+
+
+def ways(variable: Variable) -> list[str]:
+    """The options that each reading of a variable needs: none where there is only one."""
+    if not isinstance(variable, Array):
+        return [] if isinstance(variable, Other) else [""]
+    if variable.doubts or variable.axes:
+        return list(variable.doubts) or [""]
+    found = [f"--axes {axes}" for axes in layouts(variable.shape)]
+    width = 1 if variable.length else min(variable.shape, default=0)
+    if found and len(variable.shape) <= 2 and width <= len(LISTS):
+        found.append(f"--columns {','.join(LISTS[width - 1])}" + " --shape ROWSxCOLS" * (width == 2))
+    return [""] if len(found) == 1 else found
+
+
+def option(variables: Variables, name: str) -> str:
+    """The option that picks a variable, safe to paste into a shell."""
+    if isinstance(variables.get(name), Channel):
+        return f"--channel {name}"
+    return f"--variable{'=' if name.startswith('-') else ' '}{shlex.quote(printable(name))}"
+
+
+def holds(variable: Variable) -> str:
+    if isinstance(variable, Array):
+        return variable.dtype.name
+    return "cells of time stamps" if isinstance(variable, Cells) else printable(variable.holds)
+
+
+def length(variable: Variable) -> int:
+    return variable.length if isinstance(variable, Array) else 0

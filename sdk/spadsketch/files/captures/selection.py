@@ -1,0 +1,123 @@
+"""The part of a file that the options ask for, or the only one that it could be."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import FileError, InputError
+from ...photons import Photons
+from .contents import Variables, candidates, holds, length, option, ways
+from .cubes import cube_source, layouts
+from .options import Options, names, whole
+from .source import MAX_NUMBERS, MAX_TICKS, Source, Tally, choose, printable
+from .stamps import LISTS, cells_source, list_source
+from .stored import Array, Cells, Channel, Other, Variable
+
+
+def select_image(path: Path, variables: Variables, options: Options) -> Source:
+    name = _named(variables, options) or _only(path, variables, candidates(variables), "photons")
+    if name not in variables and len(names(name)) > 1:
+        return _lists(path, [_get(path, variables, part) for part in names(name)], options)
+    variable = _get(path, variables, name)
+    if isinstance(variable, Channel):
+        return variable.source()
+    if isinstance(variable, Cells):
+        return cells_source(path, variable, options)
+    if isinstance(variable, Other) or not ways(variable):
+        raise FileError(f"{path} holds no photons there, but {_summary(variable)}; `spadsketch info` lists the rest.")
+    if options.columns:
+        return _table(path, variable, options)
+    if options.axes is None and ways(variable) != [""]:
+        raise choose(path, f"holds an array of shape {variable.shape} that can be read in several ways", ways(variable))
+    return cube_source(
+        path, variable, names(options.axes or variable.axes or layouts(variable.shape)[0]), options.image
+    )
+
+
+def select_histogram(path: Path, variables: Variables, options: Options) -> NDArray[np.float64]:
+    """A vector, the counts of a table of times and counts, or all of a detector's photons."""
+    found = [name for name, variable in variables.items() if isinstance(variable, Channel) or _counts(variable)]
+    variable = _get(path, variables, _named(variables, options) or _only(path, variables, found, "single histogram"))
+    if isinstance(variable, Channel):
+        return _total(variable.source())
+    if not (counts := _counts(variable)):
+        raise FileError(f"{path} holds {_summary(variable)} there; give a vector of 3 to {MAX_TICKS:,} bins.")
+    return counts.run(slice(None)).astype(np.float64)
+
+
+def _named(variables: Variables, options: Options) -> str | None:
+    if options.channel is None:
+        return options.variable
+    if not any(isinstance(variable, Channel) for variable in variables.values()):
+        raise InputError("--channel is for .ptu and .sdt files; pick an array with --variable.")
+    return str(whole(options.channel, "--channel", least=0))
+
+
+def _only(path: Path, variables: Variables, found: list[str], wanted: str) -> str:
+    if not found:
+        inside = " and ".join([_summary(variable) for variable in variables.values()][:3]) or "nothing"
+        raise FileError(f"{path} holds no {wanted}, but {inside}; check that it is the right file.")
+    if len(found) > 1:
+        raise choose(path, "holds several arrays", [option(variables, name) for name in found])
+    return found[0]
+
+
+def _get(path: Path, variables: Variables, name: str) -> Variable:
+    variable = variables.get(name) or variables.get(name.strip("/"))
+    if variable is None:
+        others = [option(variables, known) for known in variables if known] or ["no --variable"]
+        raise choose(path, f"holds nothing called {printable(name)}", others)
+    if math.prod(variable.shape) > MAX_NUMBERS:
+        raise FileError(f"{path} holds {_summary(variable)}, over the limit of {MAX_NUMBERS:,} values; split it.")
+    return variable
+
+
+def _summary(variable: Variable) -> str:
+    return f"{holds(variable)} of shape {variable.shape}"
+
+
+def _lists(path: Path, variables: list[Variable], options: Options) -> Source:
+    arrays = [variable for variable in variables if isinstance(variable, Array) and variable.length]
+    if not len(arrays) == len(variables) <= len(LISTS) or len(set(map(length, arrays))) > 1:
+        raise InputError("--variable must name vectors of one length, in the order pixel,time or row,col,time.")
+    return list_source(path, dict(zip(LISTS[len(arrays) - 1], arrays, strict=True)), options)
+
+
+def _table(path: Path, table: Array, options: Options) -> Source:
+    roles = names(options.columns or ())
+    if len(table.shape) == 2 and roles[-1] == "bins" and set(roles[:-1]) <= {"-"}:
+        skipped = len(roles) - 1
+        rest = replace(
+            table,
+            shape=(table.shape[0], table.shape[1] - skipped),
+            read=lambda index: table.read((index[0], slice(skipped, None)))[:, index[1]],
+        )
+        return cube_source(path, rest, ("pixels", "bins"), options.image)
+    if len(roles) == 1 and table.length:
+        return list_source(path, {roles[0]: table}, options)
+    if len(table.shape) != 2 or len(roles) not in table.shape:
+        raise InputError(f"--columns names {len(roles)} columns, but the table has the shape {table.shape}.")
+    axis = int(table.shape[1] == len(roles))
+    return list_source(path, {role: table.column(at, axis) for at, role in enumerate(roles) if role != "-"}, options)
+
+
+def _counts(variable: Variable) -> Array | None:
+    if not (isinstance(variable, Array) and 3 <= max(variable.shape, default=0) <= MAX_TICKS):
+        return None
+    if len(variable.shape) == 2 and 2 in variable.shape:
+        axis = variable.shape.index(2)
+        times = variable.column(0, axis).run(slice(None))
+        return variable.column(1, axis) if (times[1:] > times[:-1]).all() else None
+    return variable if variable.length else None
+
+
+def _total(source: Source) -> NDArray[np.float64]:
+    total = np.zeros(source.ticks.stop)
+    for piece in source.read(Tally(), total.size):
+        total += np.bincount(piece.times, minlength=total.size) if isinstance(piece, Photons) else piece.counts.sum(0)
+    return total
