@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .config import Config
 from .errors import InputError
 from .frame import Frame
+from .geometry import FieldOfView, RangeScale, field_of_view
 from .irf import IRF
 from .surfaces import Surfaces
+
+# The settings on which a calibration rests. Harmonics, arithmetic and exposure are free to change.
+_BOUND = ("rows", "cols", "bins", "bin_width_ps", "period", "gate_start")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +26,51 @@ class Calibration:
 
     Attributes:
         background: (bins,) the share of the background in each bin; None where it is flat over the live range.
+        hot: (rows, cols) pixels that count far more than the rest in the dark. They are treated as lost.
+        scale: From bins to metres; None takes it from the frame's bin width.
+        fov_deg: The field of view, edge to edge: across, or across and down.
+        config: That of the frames it was measured on; None fits any.
+        chip: The id of the board it was measured on; empty if it came from captures.
     """
 
-    irf: IRF
-    background: NDArray[np.float64] | None = None
+    irf: IRF = field(repr=False)
+    background: NDArray[np.float64] | None = field(default=None, repr=False)
+    hot: NDArray[np.bool_] | None = field(default=None, repr=False, kw_only=True)
+    scale: RangeScale | None = field(default=None, kw_only=True)
+    fov_deg: FieldOfView | None = field(default=None, kw_only=True)
+    config: Config | None = field(default=None, repr=False, kw_only=True)
+    chip: str = field(default="", kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.fov_deg is not None:
+            object.__setattr__(self, "fov_deg", field_of_view(self.fov_deg))
+
+    def check(self, config: Config, info: Mapping[str, Any] | None = None) -> None:
+        """Refuse a configuration that this calibration was not made for, or the `info` of another board."""
+        if self.chip and (chip := (info or {}).get("chip")) and chip != self.chip:
+            raise InputError(f"The calibration is of chip {self.chip}, not of {chip}; calibrate this one.")
+        for name in _BOUND if self.config else ():
+            if (ours := getattr(self.config, name)) != (theirs := getattr(config, name)):
+                raise InputError(
+                    f"The calibration has {name} {ours}, but the frame has {theirs}; set it back, or calibrate again."
+                )
+        if self.background is not None and self.background.shape != (config.bins,):
+            raise InputError(f"The calibration has {self.background.size} bins, but the frame has {config.bins}.")
 
     def prepare(self, frame: Frame) -> Frame:
         """The frame to fit. Refuses one that this calibration was not made for."""
-        if self.background is not None and self.background.shape != (frame.bins,):
-            raise InputError(f"The calibration has {self.background.size} bins, but the frame has {frame.bins}.")
-        return frame
+        self.check(frame.config)
+        return frame if self.hot is None else replace(frame, received=frame.received & ~self.hot)
 
     def locate(self, surfaces: Surfaces, frame: Frame) -> Surfaces:
         """The surfaces that were found in `frame`, with what this calibration adds."""
-        return surfaces
+        scale = self.scale or RangeScale.nominal(frame.config)
+        return replace(
+            surfaces,
+            scale=scale,
+            fov_deg=self.fov_deg,
+            gate_start=frame.config.gate_start,
+            sequence=frame.sequence,
+            time_ns=frame.time_ns,
+            exposure=frame.live_us / 1e6 if scale and scale.timed else 1.0,
+        )

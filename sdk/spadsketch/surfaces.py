@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .geometry import FieldOfView, RangeScale, rays
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +19,50 @@ class Surfaces:
         depth: In bins from the start of the gate.
         depth_std: The standard deviation of `depth`, in bins.
         photons: The signal photons that came from the surface.
+        scale: What turns bins into metres; None where neither a calibration nor the bin width is known.
+        fov_deg: The field of view; None where it is not known, and `points` assume 45 degrees.
+        gate_start, sequence, time_ns: The frame's.
+        exposure: What divides `photons` into the brightness on which range walk depends.
     """
 
-    depth: NDArray[np.float32]
-    depth_std: NDArray[np.float32]
-    photons: NDArray[np.float32]
+    depth: NDArray[np.float32] = field(repr=False)
+    depth_std: NDArray[np.float32] = field(repr=False)
+    photons: NDArray[np.float32] = field(repr=False)
+
+    scale: RangeScale | None = field(default=None, kw_only=True)
+    fov_deg: FieldOfView | None = field(default=None, kw_only=True)
+    gate_start: int = field(default=0, kw_only=True)
+    sequence: int = field(default=0, kw_only=True)
+    time_ns: int = field(default=0, kw_only=True)
+    exposure: float = field(default=1.0, kw_only=True)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.depth.shape[0], self.depth.shape[1]
+
+    @cached_property
+    def range_m(self) -> NDArray[np.float64] | None:
+        """Metres along the ray; None where there is no `scale`."""
+        if self.scale is None:
+            return None
+        return self.scale.range_m(self.depth.astype(float) + self.gate_start, self.photons / self.exposure)
+
+    @property
+    def unit(self) -> str:
+        """Of `distance` and `points`: "m", or "bins" where there is no `scale`."""
+        return "bins" if self.scale is None else "m"
+
+    @property
+    def distance(self) -> NDArray[np.floating]:
+        """`range_m` where it is known, else `depth`."""
+        return self.depth if self.range_m is None else self.range_m
+
+    @property
+    def distance_std(self) -> NDArray[np.float32]:
+        """`depth_std`, in `unit`."""
+        return self.depth_std if self.scale is None else self.depth_std * np.float32(self.scale.bin_m)
+
+    @cached_property
+    def points(self) -> NDArray[np.float64]:
+        """(rows, cols, surfaces, 3) in `unit`, from the sensor: x to the right, y down and z forward."""
+        return self.distance[..., None] * rays(self.shape, self.fov_deg)[:, :, None]

@@ -1,0 +1,93 @@
+"""From bins and pixels to metres: how far a depth is, and where a pixel looks.
+
+Points stand in the sensor's optical frame, which is right-handed: x to the right along a row, y down, z forward.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import lru_cache
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .config import Config
+from .errors import InputError
+
+AXES = "x right, y down, z forward"
+ASSUMED_FOV_DEG = 45.0  # as small multi-zone sensors have
+LIGHT_M_PER_S = 299_792_458.0
+
+FieldOfView = tuple[float, ...]  # degrees from edge to edge: across alone, for square pixels, or across and down
+
+
+@dataclass(frozen=True, eq=False)
+class RangeScale:
+    """Range along the ray, from `delay`: bins since the laser pulse, less the pixel's offset and the range walk.
+
+    The range is `zero_m + bin_m * delay`, plus `bend_m`.
+
+    Attributes:
+        bend_m: A Chebyshev series over the delays in `span`. Outside them it keeps its end values.
+        offsets: (rows, cols) bins by which each pixel is late.
+        walk: Bins by which a return is late, as a Chebyshev series over the square root of its `brightness`.
+        brightness: The least and the most that were measured, in signal photons a second or a frame.
+        timed: Whether brightness is in photons a second.
+    """
+
+    bin_m: float
+    zero_m: float = 0.0
+    bend_m: tuple[float, ...] = ()
+    span: tuple[float, float] = (0.0, 1.0)
+    offsets: NDArray[np.float64] | None = field(default=None, repr=False)
+    walk: tuple[float, ...] = ()
+    brightness: tuple[float, float] = (0.0, 1.0)
+    timed: bool = False
+
+    @classmethod
+    def nominal(cls, config: Config) -> RangeScale | None:
+        """Half the way of light in the time since the laser pulse; None where the bin width is not known."""
+        return cls(config.bin_width_ps * 1e-12 * LIGHT_M_PER_S / 2) if config.bin_width_ps else None
+
+    def range_m(self, delay: NDArray[np.float64], brightness: NDArray[np.floating]) -> NDArray[np.float64]:
+        """Arrays are (rows, cols, surfaces)."""
+        if self.offsets is not None:
+            delay = delay - self.offsets[..., None]
+        if self.walk:
+            delay = delay - np.polynomial.chebyshev.chebval(
+                placed(brightness**0.5, np.sqrt(self.brightness)), self.walk
+            )
+        straight = self.zero_m + self.bin_m * delay
+        if self.bend_m:
+            return straight + np.polynomial.chebyshev.chebval(placed(delay, self.span), self.bend_m)
+        return straight
+
+
+def placed(values: ArrayLike, span: ArrayLike) -> NDArray[np.float64]:
+    """Where `values` lie in `span`, from -1 to 1."""
+    low, high = np.asarray(span, float)
+    return np.clip((2 * np.asarray(values, float) - low - high) / (high - low), -1, 1)
+
+
+def field_of_view(degrees: float | FieldOfView) -> FieldOfView:
+    """One angle or two, checked."""
+    angles = tuple(degrees) if isinstance(degrees, tuple | list) else (degrees,)
+    if len(angles) not in (1, 2) or not all(isinstance(angle, Real) and 0 < float(angle) < 180 for angle in angles):
+        raise InputError(f"A field of view is one angle or two, each between 0 and 180 degrees, not {degrees}.")
+    return tuple(map(float, angles))
+
+
+@lru_cache(maxsize=4)
+def rays(shape: tuple[int, int], fov_deg: FieldOfView | None) -> NDArray[np.float64]:
+    """(rows, cols, 3) unit vectors through the centre of each pixel of a pinhole camera."""
+    rows, cols = shape
+    widths = [2 * math.tan(math.radians(angle) / 2) for angle in fov_deg or (ASSUMED_FOV_DEG,)]
+    across = widths[0] / (cols if fov_deg else max(shape))
+    down = widths[1] / rows if widths[1:] else across
+    x, y = np.meshgrid((np.arange(cols) - (cols - 1) / 2) * across, (np.arange(rows) - (rows - 1) / 2) * down)
+    directions = np.stack([x, y, np.ones(shape)], -1)
+    directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
+    directions.flags.writeable = False
+    return directions
