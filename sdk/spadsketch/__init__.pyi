@@ -16,6 +16,8 @@ from .estimate.detection import detect as detect
 from .estimate.harmonics import plan_harmonics as plan_harmonics
 from .estimate.lifetime import lifetimes as lifetimes
 from .estimate.pulse import estimate_irf as estimate_irf
+from .estimate.reconstruction import Reconstructor as Reconstructor
+from .estimate.reconstruction import reconstruct as reconstruct
 from .estimate.smle import smle as smle
 from .estimate.srt3d import srt3d as srt3d
 from .files.calibration import load_calibration as load_calibration
