@@ -12,8 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
 
-_PHASES_AT_ONCE = 1 << 20  # bounds the temporary array of a long pulse's spectrum
-
 
 @dataclass(frozen=True, eq=False)
 class IRF:
@@ -58,10 +56,17 @@ class IRF:
     def spectrum(self, frequencies: ArrayLike) -> NDArray[np.complex128]:
         """The mean of exp(i w t) over the pulse, at `frequencies` w in radians a bin."""
         omega = np.asarray(frequencies, float)
-        times = self.start + np.arange(self.weights.size)
-        pieces = np.array_split(omega.ravel(), 1 + omega.size * times.size // _PHASES_AT_ONCE)
-        sums = np.concatenate([(np.exp(1j * np.outer(piece, times)) * self.weights).sum(1) for piece in pieces])
-        return sums.reshape(omega.shape) * np.exp(-0.5 * (omega * self.sigma) ** 2)
+        side = math.isqrt(self.weights.size - 1) + 1  # time = side * coarse + fine needs 2 sqrt(size) exponentials
+        square = np.pad(self.weights, (0, side**2 - self.weights.size)).reshape(side, side)
+        fine, coarse = (np.exp(1j * omega[..., None] * step * np.arange(side)) for step in (1, side))
+        sums = np.sum(coarse @ square * fine, -1)
+        return sums * np.exp(1j * omega * self.start - 0.5 * (omega * self.sigma) ** 2)
+
+    def histogram(self, bins: int, depth: ArrayLike = 0, *, derivative: int = 0) -> NDArray[np.float64]:
+        """(..., bins) the share of the pulse in each bin of a circular time axis, or its derivative by depth."""
+        omega = 2 * np.pi * np.fft.rfftfreq(bins)
+        spectrum = self.spectrum(omega) * (1j * omega) ** derivative * np.exp(1j * np.multiply.outer(depth, omega))
+        return np.fft.irfft(spectrum.conj(), bins)
 
     @cached_property
     def samples(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

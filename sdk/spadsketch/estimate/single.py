@@ -18,7 +18,7 @@ from .lanes import WIDTH, Lanes, Rows, fill, look_up, rows, save, where
 from .model import Model, photon_covariance
 from .noise import load, pixels_of
 from .peaks import climb, correlate, in_bins, search_tables, strongest, turned_back
-from .thresholds import levels_at
+from .thresholds import passes
 
 GRAIN = 64 * WIDTH
 
@@ -104,7 +104,7 @@ def _fit(
         count, rounding = load(first, stop, pixels, centring, y)
         correlate(y, pulse, z)
         turn, share = climb(z, pulse, strongest(z, pulse, grid), cell)
-        found = (count > 0) & (share * np.sqrt(energy / (0.5 / count + rounding)) > levels_at(levels, count, spare))
+        found = passes(share * np.sqrt(energy / (0.5 / count + rounding)), levels, count, spare)
 
         from_pulse, from_white = fill(table[last, 2 * size]), fill(table[last, 2 * size + 1])
         for _ in range(reweightings):

@@ -22,7 +22,11 @@ _SHIFT, _ONE = 19, 127 << 4  # a float32's exponent and top four bits are the in
 COUNTS = ((_ONE + np.arange(512, dtype=np.int32)) << _SHIFT).view(np.float32).astype(float)
 NO_TEST = np.full(COUNTS.size, -np.inf, np.float32)
 
-_NODES = np.concatenate([np.arange(2, 12), 12 * 1.4 ** np.arange(12), 4.0 ** np.arange(5, 17)])  # levels are computed
+FEWEST = 3  # photons that a test needs: one looks like any other, and two share a bin too often
+
+_NODES = np.concatenate(
+    [np.arange(FEWEST, 12), 12 * 1.4 ** np.arange(12), 4.0 ** np.arange(5, 17)]
+)  # levels are computed
 _RESOLVED = 0.995  # closer than this to the statistic's largest value, rounding would decide
 
 
@@ -45,6 +49,12 @@ def levels_at(table: NDArray[np.float32], count: Lanes, spare: Rows) -> Lanes:
     for lane in range(WIDTH):
         values[0, lane] = level_at(table, values[0, lane])
     return spare[0]
+
+
+@inlined
+def passes(score: Lanes, table: NDArray[np.float32], count: Lanes, spare: Rows) -> Lanes:
+    """Whether a pixel is worth a fit: it passes the test, or has too few photons to take it."""
+    return (count > 0) & ((count < FEWEST) | (score > levels_at(table, count, spare)))
 
 
 def _table(levels: NDArray[np.float64]) -> NDArray[np.float32]:
