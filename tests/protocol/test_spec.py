@@ -1,0 +1,172 @@
+"""A second decoder and encoder, from SPEC.md alone: this file imports nothing of the project."""
+
+import cmath
+import json
+import math
+import zlib
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+
+VECTORS = json.loads((Path(__file__).parents[2] / "protocol" / "vectors.json").read_text())
+each_frame = pytest.mark.parametrize("vector", VECTORS["frames"], ids=range(len(VECTORS["frames"])))
+Q = 2**24
+COEFFICIENTS = {
+    3: (-9112457, 25889673),
+    5: (1199035, -10766123, 26344304),
+    7: (-72521, 1332419, -10836170, 26353488),
+}
+
+
+def number(data):
+    return int.from_bytes(data, "little")
+
+
+def rounded(value):
+    return math.floor(value + Fraction(1, 2))
+
+
+def packets(stream):
+    for stretch in filter(None, stream.split(b"\0")):
+        data = b""
+        while stretch:
+            n = stretch[0]
+            data, stretch = data + stretch[1:n], stretch[n:]
+            data += b"\0" * (n < 255 and bool(stretch))
+        assert len(data) <= 1024
+        assert (data[0], zlib.crc32(data[:-4])) == (1, number(data[-4:]))
+        yield data[1], data[14:-4]
+
+
+def parse(text):
+    config = {name: int(value) if value.isdigit() else value for name, value in (p.split("=") for p in text.split(" "))}
+    config["harmonics"] = [int(j) for j in str(config["harmonics"]).split(",")]
+    config["period"] = Fraction(config["period_ubins"], 10**6)
+    config["size"] = 2 ** config["phase_bits"] if config["phase_bits"] else int(config["period"])
+    config["amplitude"] = 2 ** (config["table_bits"] - 1) - 1
+    return config
+
+
+def records(body, config):
+    bits, used = number(body[22:]), 0
+
+    def take(width):
+        nonlocal used
+        used += width
+        return bits >> used - width & 2**width - 1
+
+    for pixel in range(number(body[16:20]), number(body[16:20]) + number(body[20:22])):
+        groups = [take(8)]
+        while groups[-1] & 128:
+            groups.append(take(8))
+        count, width = sum((group & 127) << 7 * i for i, group in enumerate(groups)), config["word_bits"]
+        exponent = take(8) if count else 0
+        words = [take(width) if count else 0 for _ in range(2 * len(config["harmonics"]))]
+        yield pixel, (count, exponent, [word - (word >> width - 1 << width) for word in words])
+    assert (used + 7) // 8 == len(body) - 22
+
+
+def decode(stream):
+    pixels = {}
+    for kind, body in packets(stream):
+        if kind == 1:
+            config, config_id = parse(body.decode()), zlib.crc32(body)
+        elif kind == 2:
+            assert number(body[:4]) == config_id
+            pixels.update(records(body, config))
+    assert (kind, len(body)) == (3, 28)
+    return config, [pixels[pixel] for pixel in range(config["rows"] * config["cols"])]
+
+
+def height(x, config):
+    if config["sine"] == "polynomial":
+        t = 0
+        for c in COEFFICIENTS[config["degree"]]:
+            t = c + (t * (x * x >> 24) >> 24)
+        return t * x >> 24
+    if config["sine"] == "cordic":
+        u, v, z = 10188014, 0, x
+        for i in range(config["degree"]):
+            d = 1 if z >= 0 else -1
+            u, v, z = u - d * (v >> i), v + d * (u >> i), z - d * rounded(Q * math.atan(2**-i) * 2 / math.pi)
+        return v
+    return x if config["sine"] == "triangle" else Q
+
+
+def wave(a, config):
+    quarter, x = (a >> 24) % 4, a % Q
+    x = Q - x if quarter % 2 else x
+    value = (min(max(height(x, config), 0), Q) if x else 0) * config["amplitude"] + Q // 2 >> 24
+    return value if quarter < 2 else -value
+
+
+def table(entry, config):
+    a = rounded(Fraction(4 * Q * entry, config["size"]))
+    return [wave(a + Q, config), wave(a, config)]
+
+
+def terms(x, config):
+    size, bits = config["size"], config["phase_bits"]
+    for j in config["harmonics"]:
+        turn = 40503 * j * j % 65536 * size >> 16 if config["sine"] in ("triangle", "square") else 0
+        entry = x * rounded(2**32 * j / config["period"]) + 2 ** (31 - bits) >> 32 - bits if bits else j * x
+        yield from table((entry + turn) % size, config)
+
+
+def scale(exponent, count, config):
+    return 16 - exponent % 8, 4 + (exponent >> 3), max(0, count.bit_length() + config["table_bits"] - 26)
+
+
+def encode(pixel, count, sums, config):
+    for exponent in range(208):
+        multiplier, shift, reduction = scale(exponent, count, config)
+        h = 2 ** (shift - 1) if config["rounding"] == "nearest" else 2**shift - 1
+        if max(abs(s >> reduction) for s in sums) * multiplier + h >> shift < 2 ** (config["word_bits"] - 1):
+            break
+    words, r = [], pixel
+    for s in sums:
+        v, r = (s >> reduction) * multiplier, (20077 * r + 12345) % 2**15
+        ways = {
+            "nearest": round(Fraction(v, 2**shift)),
+            "truncate": v >> shift,
+            "dither": v + (r << shift >> 15) >> shift,
+        }
+        words.append(ways[config["rounding"]])
+    return exponent, words
+
+
+@each_frame
+def test_the_stream_decodes_to_its_words(vector):
+    _, pixels = decode(bytes.fromhex(vector["stream"]))
+    assert pixels == list(zip(vector["counts"], vector["exponents"], vector["words"], strict=True))
+
+
+@each_frame
+def test_the_arithmetic_gives_the_table_the_sums_and_the_words(vector):
+    config = parse(vector["config"])
+    assert [table(entry, config) for entry in range(16)] == vector["table"]
+    for pixel, (count, sums) in enumerate(zip(vector["counts"], vector["sums"], strict=True)):
+        added = [[n * term for term in terms(x, config)] for p, x, n in vector["photons"] if p == pixel]
+        assert [sum(column) for column in zip([0] * len(sums), *added, strict=True)] == sums
+        if count:
+            assert encode(pixel, count, sums, config) == (vector["exponents"][pixel], vector["words"][pixel])
+
+
+@pytest.mark.parametrize("vector", [VECTORS["frames"][i] for i in (0, 2, 3, 7)], ids=range(4))
+def test_the_words_mean_the_mean_of_the_phasors(vector):
+    config, pixels = decode(bytes.fromhex(vector["stream"]))
+    for pixel, (count, exponent, words) in list(enumerate(pixels))[1:]:
+        multiplier, shift, reduction = scale(exponent, count, config)
+        for k, j in enumerate(config["harmonics"]):
+            sketch = complex(*words[2 * k : 2 * k + 2]) * 2 ** (shift + reduction) / multiplier / config["amplitude"]
+            exact = sum(
+                n * cmath.exp(2j * math.pi * j * x / config["period"]) for p, x, n in vector["photons"] if p == pixel
+            )
+            assert abs(sketch - exact) / count < 0.012
+
+
+@pytest.mark.parametrize("vector", VECTORS["commands"], ids=["hello", "feed"])
+def test_a_command_is_a_checked_line(vector):
+    body = f"{vector['id']} {vector['verb']} {vector['argument']}".encode()
+    assert bytes.fromhex(vector["line"]) == b"\n#%s*%08x\n" % (body, zlib.crc32(body))
