@@ -19,6 +19,7 @@ class Surfaces:
         depth: In bins from the start of the gate.
         depth_std: The standard deviation of `depth`, in bins.
         photons: The signal photons that came from the surface.
+        broadening: The sigma, in bins, of the Gaussian that widens the surface's pulse; None unless it was fitted.
         scale: What turns bins into metres; None where neither a calibration nor the bin width is known.
         fov_deg: The field of view; None where it is not known, and `points` assume 45 degrees.
         gate_start, sequence, time_ns: The frame's.
@@ -29,6 +30,7 @@ class Surfaces:
     depth_std: NDArray[np.float32] = field(repr=False)
     photons: NDArray[np.float32] = field(repr=False)
 
+    broadening: NDArray[np.float32] | None = field(default=None, kw_only=True, repr=False)
     scale: RangeScale | None = field(default=None, kw_only=True)
     fov_deg: FieldOfView | None = field(default=None, kw_only=True)
     gate_start: int = field(default=0, kw_only=True)
