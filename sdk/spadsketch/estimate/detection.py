@@ -12,6 +12,7 @@ from .._jit import kernel, spread
 from ..calibration import Calibration
 from ..frame import Frame
 from ..irf import IRF
+from .filters import best_filter, filter_table
 from .lanes import WIDTH, fill, rows, save, where
 from .model import Model, check_frame, prepared
 from .noise import Noise, load, noise_of, pixels_of
@@ -67,8 +68,11 @@ def _whitening(noise: Noise) -> list[NDArray[np.float32]]:
 
 def _peaks(frame: Frame, model: Model) -> NDArray[np.float32]:
     out = np.empty(frame.counts.size, np.float32)
-    tables = (model.noise.centring, *search_tables(model), model.energy)
-    spread(_ideal_peak, out.size, pixels_of(frame), *tables, out, grain=GRAIN)
+    if model.ideal:
+        work, tables = _ideal_peak, (*search_tables(model), model.energy)
+    else:
+        work, tables = _filtered_peak, (filter_table(model),)
+    spread(work, out.size, pixels_of(frame), model.noise.centring, *tables, out, grain=GRAIN)
     return out
 
 
@@ -107,3 +111,11 @@ def _ideal_peak(
         correlate(y, pulse, y)
         _, share = climb(y, pulse, strongest(y, pulse, grid), 0.25 / len(grid))
         save(where(count > 0, share * np.sqrt(energy / (0.5 / count + rounding)), 0), spare, out, first, stop)
+
+
+@kernel
+def _filtered_peak(start: int, stop: int, pixels: tuple, centring: NDArray, filters: NDArray, out: NDArray) -> None:
+    y, spare = rows(centring.shape[1] + 2), rows(1)
+    for first in range(start, stop, WIDTH):
+        count, rounding = load(first, stop, pixels, centring, y)
+        save(where(count > 0, best_filter(y, filters, count, rounding)[2], 0), spare, out, first, stop)

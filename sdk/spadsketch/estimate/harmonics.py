@@ -66,13 +66,15 @@ def plan_harmonics(
         return lowest.harmonics
     if scheme == "random":
         return _drawn(pulse, lowest.bins, size, np.random.default_rng(seed))
-    if spatial:
-        share = min(share, _POOLED_SHARE)
-        photons = max(photons, min(_POOLED * photons, (_CLEAR * surfaces / share) ** 2 / size))
+    pooled = min(_POOLED * photons, (_CLEAR * surfaces / share) ** 2 / size) if spatial else 0
+    own_share = min(share, _POOLED_SHARE) if spatial else share
 
     def loss(numbers: tuple[int, ...]) -> float:
-        spread, gross = _errors(pulse, lowest.bins, np.array(numbers), photons, share, surfaces)
-        return math.log(spread) + gross * (_OUTVOTED_PRICE if spatial else _GROSS_PRICE)
+        omega = 2 * np.pi * np.array(numbers) / bins
+        information = sketch_information(pulse, omega, np.zeros(1), np.array([own_share / surfaces]))[0, 0]
+        energy = abs(pulse.spectrum(omega)) ** 2
+        gross = _gross_errors(np.array(numbers), energy, max(photons, pooled), share / surfaces, surfaces)
+        return gross * (_OUTVOTED_PRICE if pooled > photons else _GROSS_PRICE) - 0.5 * math.log(information)
 
     return min(_candidates(pulse, lowest.bins, size), key=loss)
 
@@ -120,14 +122,8 @@ def _spread_out(energy: NDArray[np.float64], size: int, top: int) -> tuple[int, 
     return tuple(int(band[choice]) for band, choice in zip(bands, chosen, strict=True))
 
 
-def _errors(
-    irf: IRF, bins: int, harmonics: NDArray, photons: float, share: float, surfaces: int
-) -> tuple[float, float]:
-    """One photon's bound on depth, and the chance that a side lobe beats the peak in a pixel half as bright."""
-    each, omega = share / surfaces, 2 * np.pi * harmonics / bins
-    information = sketch_information(irf, omega, np.zeros(1), np.array([each]))[0, 0]
-
-    energy = _magnitudes(irf, bins, harmonics) ** 2
+def _gross_errors(harmonics: NDArray, energy: NDArray, photons: float, each: float, surfaces: int) -> float:
+    """The chance that a side lobe beats the peak of a surface with share `each`, in a pixel half as bright."""
     correlation = energy @ _waves(harmonics, harmonics.max()) / energy.sum()
     around = np.pad(correlation, 1, "reflect")
     drop = 1 - correlation[(correlation > around[:-2]) & (correlation >= around[2:])][1:]
@@ -136,4 +132,4 @@ def _errors(
     from_own = drop**2 * (1 - each) / (photons / 2 * each)  # its photons come and go
     margins = drop / np.sqrt(from_background + from_others + from_own + _MISMATCH**2)
     gross = sum(math.erfc(margin / math.sqrt(2)) for margin in margins)  # each lobe stands on both sides
-    return information**-0.5, -math.expm1(-gross)
+    return -math.expm1(-gross)

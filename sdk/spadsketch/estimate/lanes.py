@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 from numpy.typing import NDArray
 
 from .._jit import inlined
@@ -24,6 +25,8 @@ WIDTH = 32  # two of the widest registers, so that one's latency hides behind th
 
 Lanes = Any  # one value a pixel
 Rows = Any  # an array of `Lanes`
+
+subroutine = register_jitable(error_model="numpy")  # for a function too long to be compiled into each of its callers
 
 _ALIGNMENT = 64  # bytes in a cache line
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -126,18 +129,22 @@ def _array(context: Any, builder: Any, kind: Any, memory: Any, data: Any, shape:
     return array._getvalue()
 
 
+def _allocate(context: Any, builder: Any, signature: Any, shape: Any) -> Any:
+    size = reduce(builder.mul, shape, cgutils.intp_t(4 * WIDTH))
+    memory = context.nrt.meminfo_alloc_aligned(builder, size, _ALIGNMENT)
+    return _array(context, builder, signature.return_type, memory, context.nrt.meminfo_data(builder, memory), shape)
+
+
 @intrinsic
 def rows(typing: Any, count: int) -> Any:
     """An array of `count` `Lanes`, not yet set."""
+    return types.Array(_NUMBERS, 1, "C", aligned=False)(types.intp), _allocate
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        size = builder.mul(values[0], cgutils.intp_t(4 * WIDTH))
-        memory = context.nrt.meminfo_alloc_aligned(builder, size, _ALIGNMENT)
-        return _array(
-            context, builder, signature.return_type, memory, context.nrt.meminfo_data(builder, memory), values
-        )
 
-    return types.Array(_NUMBERS, 1, "C", aligned=False)(types.intp), emit
+@intrinsic
+def matrix(typing: Any, height: int, width: int) -> Any:
+    """The same in two dimensions."""
+    return types.Array(_NUMBERS, 2, "C", aligned=False)(types.intp, types.intp), _allocate
 
 
 @intrinsic
@@ -172,6 +179,16 @@ def phasor(turns: Lanes) -> tuple[Lanes, Lanes]:
     cos = 0.9999992 + u * (-19.738978 + u * (64.928588 + u * (-85.270844 + u * (58.786941 + u * -21.065429))))
     sin = x * (6.2831849 + u * (-41.341588 + u * (81.599914 + u * (-76.61414 + u * (41.341365 + u * -12.468819)))))
     return cos, sin
+
+
+@inlined
+def decay(x: Lanes) -> Lanes:
+    """exp(-x) for x >= 0, to 1e-4."""
+    u = x * (1 / 64)
+    value = 1 / (1 + u + 0.5 * u * u)
+    for _ in range(6):
+        value *= value
+    return value
 
 
 @inlined

@@ -51,8 +51,9 @@ class Model:
 
     @cached_property
     def rms_harmonic(self) -> float:
-        """The root mean square of the harmonics, by their energy. It sets the width of the correlation's peak."""
-        return math.sqrt(np.sum(abs(self.spectrum * self.harmonics) ** 2) / self.energy)
+        """The root mean square of the atom's harmonics, by their energy. It sets the width of the correlation's peak."""
+        energy = np.sum(abs(self._series[:, :-1]) ** 2, 1)
+        return math.sqrt(np.average(np.arange(energy.size) ** 2, weights=energy))
 
     @cached_property
     def cells(self) -> int:

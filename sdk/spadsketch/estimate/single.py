@@ -23,7 +23,7 @@ from .thresholds import passes
 GRAIN = 64 * WIDTH
 
 _ROWS = 32  # of the table of weights, at even steps of the root of the white share
-_LEAST_WHITE = 0.01  # weights that trust the pulse's shape more than this lose on any real pulse
+LEAST_WHITE = 0.01  # weights that trust the pulse's shape more than this lose on any real pulse
 _WORTH_WEIGHTING = 1.02  # in the variance of depth
 
 
@@ -54,7 +54,7 @@ def _weights(model: Model) -> tuple[NDArray[np.float32], float]:
     omega, spectrum = frequencies(model.config), model.spectrum
     pulse = photon_covariance(*(model.irf.spectrum(omega[:, None] + sign * omega) for sign in (1, -1)), spectrum)
     jacobian = np.array([2j * np.pi * model.harmonics * spectrum, spectrum]).view(np.float64)
-    white = np.maximum(np.linspace(0, 1, _ROWS) ** 2, _LEAST_WHITE)
+    white = np.maximum(np.linspace(0, 1, _ROWS) ** 2, LEAST_WHITE)
     covariance = (1 - white)[:, None, None] * pulse + white[:, None, None] / 2 * np.eye(len(pulse))
     scores = np.linalg.solve(covariance, jacobian.T[None]).transpose(0, 2, 1)
     weights = np.linalg.solve(scores @ jacobian.T, scores)

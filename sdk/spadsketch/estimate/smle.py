@@ -2,23 +2,56 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..calibration import Calibration
+from ..errors import InputError
 from ..frame import Frame
 from ..irf import IRF
 from ..surfaces import Surfaces
+from .mixture import fit_mixture
 from .model import check_surfaces, prepared
 from .single import fit_single
-from .thresholds import NO_TEST, check_pfa, peak_levels
+from .thresholds import NO_TEST, check_pfa, energy_levels, peak_levels
 from .vouching import drop_unvouched
 
+_REWEIGHTINGS = {"auto": None, "identity": 0, "two-step": 1, "continuous": 4}
 
-def smle(frame: Frame, irf: IRF | Calibration, surfaces: int = 1, pfa: float | None = 1e-3) -> Surfaces:
-    """Fit each pixel on its own."""
+
+def smle(
+    frame: Frame,
+    irf: IRF | Calibration,
+    surfaces: int = 1,
+    pfa: float | None = 1e-3,
+    *,
+    weights: str = "auto",
+    broadening: bool = False,
+) -> Surfaces:
+    """The depths, error bars and photons of at most `surfaces` surfaces in each pixel, fitted to it alone.
+
+    Args:
+        pfa: The chance that background alone gives a surface, and that noise adds one more to a pixel. None skips both
+            tests, and fits exactly `surfaces` wherever a photon came. One or two photons cannot be tested: such a pixel
+            is kept only if the neighbours on two opposite sides have a surface at its depth.
+        weights: "identity" is least squares. "two-step" then weights by the covariance at that fit, and "continuous"
+            repeats this. "auto" is "two-step" wherever that can cut the error by 1 %.
+        broadening: Also fit how much wider than the IRF each surface's pulse is.
+    """
     frame, model, calibration = prepared(frame, irf)
-    check_surfaces(surfaces, len(frame.harmonics), 1)
-    levels = NO_TEST if pfa is None else peak_levels(model, check_pfa(pfa))
-    fit = fit_single(frame, model, levels, None)
-    fit = fit.reshape(3, *frame.shape, surfaces)
+    check_surfaces(surfaces, len(frame.harmonics))
+    if weights not in _REWEIGHTINGS:
+        raise InputError(f"weights must be one of {', '.join(_REWEIGHTINGS)}, not {weights}.")
+    if broadening and 3 * surfaces > 2 * len(frame.harmonics):
+        raise InputError(f"With broadening, {surfaces} surfaces need {-(-3 * surfaces // 2)} harmonics or more.")
+    reweightings = _REWEIGHTINGS[weights]
+    peak = NO_TEST if pfa is None else peak_levels(model, check_pfa(pfa))
+
+    if surfaces == 1 and model.ideal and not broadening:
+        fit = fit_single(frame, model, peak, reweightings)
+    else:
+        levels = np.array([peak, NO_TEST if pfa is None or surfaces == 1 else energy_levels(model.noise, pfa)])
+        fit = fit_mixture(frame, model, levels, surfaces, 1 if reweightings is None else reweightings, broadening)
+    fit = fit.reshape(-1, *frame.shape, surfaces)
     if pfa is not None:
         drop_unvouched(fit, frame.counts, 2 * model.irf.width)
-    return calibration.locate(Surfaces(*fit), frame)
+    return calibration.locate(Surfaces(*fit[:3], broadening=fit[3] if broadening else None), frame)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .._jit import inlined
 from ..errors import InputError
+from .filters import matched_filters
 from .lanes import WIDTH, Lanes, Rows, floats
 from .model import Model
 from .noise import LEAST_VARIANCE, Noise
@@ -64,21 +65,6 @@ def _table(levels: NDArray[np.float64]) -> NDArray[np.float32]:
     return table.astype(np.float32)
 
 
-def matched_filters(model: Model, cells: int) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-    """The best linear test for a faint surface, at the even steps of one turn where one can be seen.
-
-    Returns the turns; (turns, n) filters whose output has variance 1 for a background photon; and their derivatives.
-    """
-    covariance = model.noise.covariance
-    atoms, slopes = model.atoms(cells), model.atoms(cells, 1)
-    seen = atoms[:, -1] >= min(0.25, atoms[:, -1].max())  # a pulse that is mostly in blind bins has no shape to fit
-    inverse = np.linalg.inv(covariance + LEAST_VARIANCE * np.eye(len(covariance)))
-    filters, slopes = atoms[seen, :-1] @ inverse, slopes[seen, :-1] @ inverse
-    spread = np.sqrt(np.sum(filters @ covariance * filters, 1, keepdims=True)).clip(1e-12)
-    filters, slopes = filters / spread, slopes / spread
-    return np.flatnonzero(seen) / cells, filters, slopes - filters * np.sum(filters @ covariance * slopes, 1)[:, None]
-
-
 @lru_cache(maxsize=32)
 def peak_levels(model: Model, pfa: float) -> NDArray[np.float32]:
     """Levels for the highest output of the matched filters, in standard deviations.
@@ -100,6 +86,9 @@ def _saddle_points(model: Model) -> tuple[NDArray[np.float64], NDArray[np.float6
     """N photons cross the mean output `means[k]` near place p `crossings[p, k] * exp(-N * rates[p, k])` times."""
     cells = 7 if model.ideal else 127  # primes, so that places fall differently between bins
     _, filters, slopes = matched_filters(model, cells)
+    spread = np.sqrt(np.sum(filters @ model.noise.covariance * filters, 1, keepdims=True))
+    filters, slopes = filters / spread, slopes / spread
+    slopes -= filters * np.sum(filters @ model.noise.covariance * slopes, 1, keepdims=True)  # of the scaled output
     tilts = np.concatenate([np.geomspace(1e-6, 0.02, 24, endpoint=False), np.geomspace(0.02, 300, 120)])
     places = [_tilted(model.noise, *place, tilts) for place in zip(filters, slopes, strict=True)]
     means = max((place[0] for place in places), key=lambda tilted: tilted[-1])
