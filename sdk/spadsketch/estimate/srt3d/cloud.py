@@ -1,0 +1,99 @@
+"""The point cloud while it is worked on: (slots, fields, pixels) float32, with a slot for each surface of a pixel.
+
+Pixels are in row-major order between margins, so a block's neighbours are the same block at an offset. Depths are in
+turns. A slot that holds no point has a belief of 0, and finite values in its other fields.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from ..._jit import inlined
+from ..lanes import _NUMBERS, WIDTH, Lanes
+
+RADIUS = 3  # of the widest window that is read
+
+# What the data step writes, and the denoiser reads.
+ANCHOR = 0  # the depth of the surface that the pixel chose
+MEASURED = 1  # its depth by this pixel's photons alone
+WEIGHT = 2  # one over the variance of that; 0 in a lost pixel
+SIGNAL = 3  # its photons, without bias, so they may be negative
+BELIEF = 4  # the chance that the surface is there
+VOID = 5  # the chance that none is; with `BELIEF`, 0 where nothing is known
+
+# What the denoiser writes, and the data step reads.
+DEPTH = 6
+DOWN, RIGHT = 7, 8  # turns a pixel
+BRIGHTNESS = 9  # the photons to expect
+VOTE, VOID_VOTE = 10, 11  # `BELIEF` and `VOID` as they were before the data step began
+
+STATE = 12  # one of:
+LOST, OPEN, SURE = 0, 1, 2  # a sure point's own evidence is beyond doubt, so it keeps its own fit
+
+_FIELDS = 13
+_STEPS = np.arange(WIDTH, dtype=np.float32)
+
+
+class Layout(NamedTuple):
+    rows: int
+    cols: int
+    blocks: int
+    margin: int  # where pixel 0 lies in a field
+
+
+def layout_of(shape: tuple[int, int]) -> Layout:
+    height, width = shape
+    reach = min(RADIUS, height - 1) * width + RADIUS
+    return Layout(height, width, -(-height * width // WIDTH), -(-reach // WIDTH) * WIDTH)
+
+
+def empty_cloud(layout: Layout, slots: int) -> NDArray[np.float32]:
+    size = 2 * layout.margin + layout.blocks * WIDTH
+    memory = np.zeros(slots * _FIELDS * size + WIDTH, np.float32)
+    skip = -memory.ctypes.data // memory.itemsize % WIDTH  # blocks then start on cache lines
+    return memory[skip : skip - WIDTH].reshape(slots, _FIELDS, size)
+
+
+def image(cloud: NDArray[np.float32], layout: Layout) -> NDArray[np.float32]:
+    """The cloud as a view of (fields, rows, cols, slots)."""
+    pixels = cloud[:, :, layout.margin : layout.margin + layout.rows * layout.cols]
+    return pixels.reshape(-1, _FIELDS, layout.rows, layout.cols).transpose(1, 2, 3, 0)
+
+
+@intrinsic
+def sliding(typing: Any, values: NDArray[np.float32]) -> Any:
+    """A view in which an element is the `Lanes` that start there. It lasts only as long as `values` does."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(values)(context, builder, arguments[0])
+        view = context.make_array(signature.return_type)(context, builder)
+        data = builder.bitcast(source.data, view.data.type)
+        shape, strides, size = source.shape, source.strides, source.itemsize
+        context.populate_array(view, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
+        return view._getvalue()
+
+    return types.Array(_NUMBERS, values.ndim, "A", aligned=False)(values), emit
+
+
+@inlined
+def columns(first: int, layout: Layout) -> Lanes:
+    """The column of each pixel of the block that starts at pixel `first`."""
+    along = sliding(_STEPS)[0] + first % layout.cols
+    return along - np.floor((along + 0.5) / layout.cols) * layout.cols
+
+
+@inlined
+def within(column: Lanes, right: int, layout: Layout) -> Lanes:
+    """Whether the pixels so far to the right are in the same row."""
+    return (column >= -right) & (column < layout.cols - right)
+
+
+@inlined
+def gap(turns: Lanes) -> Lanes:
+    """A difference of depths, the short way round."""
+    return turns - np.rint(turns)
