@@ -50,3 +50,13 @@ class Pattern(Sensor):
             size += 1
         sketcher.add_stamps(stamps, size)
         return BUSY if self._pixel < self._stop else MARKER
+
+
+class Driver(Pattern):
+    """The pattern of seed 0 as a sensor, for a board that has no other."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+
+    def defaults(self) -> dict:
+        return {"rows": 4, "cols": 4, "bins": 1024, "exposure_unit": "us", "exposure": 100_000}

@@ -1,0 +1,83 @@
+"""The files of a slot: the firmware, the one driver in use, and the settings."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import mpy_cross
+
+from ...errors import BoardError
+from ...files import drivers
+from ...files.board_file import OWN, SensorSetup
+from ..virtual import firmware_folders
+
+MAIN = "main.py"
+
+_SETTINGS = "settings.json"  # as spadsketch_board/boot.py reads it
+_SENSORS = drivers.PACKAGE.replace(".", "/")
+
+
+def slot_files(sensor: SensorSetup, sketch: Mapping[str, Any], *, as_bytecode: bool) -> dict[str, bytes]:
+    """Content by path. A user's own driver stays source, so that it outlasts an upgrade of MicroPython."""
+    modules = _modules(sensor)
+    if as_bytecode:
+        modules = dict(compiled(path, source) for path, source in modules.items())
+    if sensor.source is not None:
+        modules[f"{_SENSORS}/{sensor.driver}.py"] = sensor.source
+    stored = {"driver": sensor.driver, "options": sensor.options, "files": sorted(sensor.files), "sketch": sketch}
+    return {**modules, **sensor.files, _SETTINGS: json.dumps(stored, sort_keys=True).encode(), MAIN: main_py()}
+
+
+def stored_setup(read: Callable[[str], bytes], port: str) -> tuple[SensorSetup, dict[str, Any]]:
+    """The sensor and the sketch settings of a slot, whose files `read` gives."""
+    try:
+        stored = json.loads(read(_SETTINGS))
+        driver = stored["driver"]
+        source = read(f"{_SENSORS}/{driver}.py") if driver.startswith(OWN) else None
+        drivers.imported(drivers.built_in()[driver] if source is None else source)
+        files = {name: read(name) for name in stored["files"]}
+        return SensorSetup(driver, dict(stored["options"]), files, source), dict(stored["sketch"])
+    except (AttributeError, FileNotFoundError, LookupError, SyntaxError, TypeError, ValueError):
+        raise BoardError(f"The settings on {port} are damaged; give a board file with a [sensor] table.") from None
+
+
+def main_py() -> bytes:
+    package = firmware_folders()[0]
+    return next(path for path in (package / MAIN, package.parent / MAIN) if path.exists()).read_bytes()  # wheel, tree
+
+
+@lru_cache(maxsize=256)
+def compiled(path: str, source: bytes) -> tuple[str, bytes]:
+    """A module's path and content as bytecode, which suits every architecture.
+
+    mpy-cross is given no architecture, so it refuses native code. Such a module stays source, for the board to compile.
+    """
+    with tempfile.TemporaryDirectory(prefix="spadsketch-") as folder:
+        Path(folder, "module.py").write_bytes(source)
+        if mpy_cross.run("-s", path, "module.py", cwd=folder, stderr=subprocess.DEVNULL).wait():
+            return path, source
+        return path.removesuffix(".py") + ".mpy", Path(folder, "module.mpy").read_bytes()
+
+
+def _modules(sensor: SensorSetup) -> dict[str, bytes]:
+    """The firmware's sources, without the sensor modules that neither it nor the driver imports."""
+    modules = {
+        path.relative_to(folder.parent).as_posix(): path.read_bytes()
+        for folder in firmware_folders()
+        for path in sorted(folder.rglob("*.py"))
+        if path.parent != folder / "sensors" and path != folder / MAIN
+    }
+    sensors = drivers.built_in()
+    wanted = {"__init__", sensor.driver} | drivers.imported(sensor.source or b"")
+    wanted |= drivers.imported(modules["spadsketch_board/board.py"], package="spadsketch_board")
+    while found := sorted(wanted & sensors.keys()):
+        for name in found:
+            modules[f"{_SENSORS}/{name}.py"] = source = sensors.pop(name)
+            wanted |= drivers.imported(source)
+    return modules

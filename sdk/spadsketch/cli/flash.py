@@ -1,0 +1,72 @@
+"""`spadsketch flash`."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .options import Baud, Json, SketchOptions
+from .report import note
+from .rows import report_rows
+
+if TYPE_CHECKING:
+    from ..board.flashing import Flashed
+
+
+def flash(
+    *ports: str,
+    board: Path | None = None,
+    uf2: Path | None = None,
+    replace_main: bool = False,
+    baud: Baud = None,
+    json: Json = False,
+    sketch: SketchOptions | None = None,
+) -> int:
+    """Install the firmware on boards, all at once, and verify each. Their other files stay.
+
+    Sketch options are stored on the board, over those of the board file.
+
+    Args:
+        ports: Ports, id: with the start of a chip id, or bootloader drives. By default the one board plugged in.
+        board: A TOML board file. Without one, a board keeps its settings, and a new one runs the test pattern.
+        uf2: MicroPython's UF2 file, for a blank RP2040 or RP2350 that shows as a drive.
+        replace_main: Replace a main.py that is not spadsketch's without asking. A copy stays on the board.
+    """
+    from rich.console import Console
+
+    from ..board.flashing import fleet
+
+    logging.getLogger("spadsketch").setLevel(logging.ERROR)  # a board's fault is told once, with its row
+    options: dict[str, Any] = (sketch or SketchOptions()).settings() | ({} if baud is None else {"baud": baud})
+    options["board"] = board
+    busy = partial(Console(stderr=True).status, "Flashing and verifying")
+    with busy():
+        results = fleet.flash(ports, uf2=uf2, replace_main=replace_main, **options)
+    if agreed := [each.port for each in results if each.state == fleet.FOREIGN_MAIN and _may_replace(each)]:
+        with busy():
+            replaced = fleet.flash(agreed, replace_main=True, **options)
+        results = [each for each in results if each.port not in agreed] + replaced
+
+    report_rows([_row(result, json) for result in results], as_json=json)
+    for result in results:
+        if result.backup:
+            note(f"The old main.py of {result.port} is on the board as {result.backup}.")
+        if result.error:
+            note(result.error)
+    return int(not all(results))
+
+
+def _may_replace(result: Flashed) -> bool:
+    if not sys.stdin.isatty():
+        return False
+    note(f"{result.port} has a main.py of its own. Replace it, and keep a copy on the board? [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _row(result: Flashed, in_full: bool) -> dict[str, Any]:
+    row = {name: getattr(result, name) for name in ("chip", "port", "state", "sensor", "kernel")}
+    row["verified"] = bool(result.verification)
+    return row | {name: getattr(result, name) for name in ("machine", "backup", "error") if in_full}
