@@ -1,5 +1,7 @@
 from . import lab as lab
 from . import learn as learn
+from .board.devices import devices as devices
+from .board.flashing import flash as flash
 from .board.live import Board as Board
 from .board.verification import verify as verify
 from .calibration import Calibration as Calibration
