@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +14,8 @@ from .geometry import FieldOfView, RangeScale, field_of_view
 from .irf import IRF
 from .surfaces import Surfaces
 
-# The settings on which a calibration rests. Harmonics, arithmetic and exposure are free to change.
-_BOUND = ("rows", "cols", "bins", "bin_width_ps", "period", "gate_start")
+# The settings on which a calibration rests. Arithmetic and exposure are free to change, and harmonics to be left out.
+BOUND = ("rows", "cols", "bins", "bin_width_ps", "period", "gate_start")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +29,7 @@ class Calibration:
         fov_deg: The field of view, edge to edge: across, or across and down.
         config: That of the frames it was measured on; None fits any.
         chip: The id of the board it was measured on; empty if it came from captures.
+        error_m: The RMS error of range on its own targets; None if there were too few to tell.
     """
 
     irf: IRF = field(repr=False)
@@ -40,22 +39,26 @@ class Calibration:
     fov_deg: FieldOfView | None = field(default=None, kw_only=True)
     config: Config | None = field(default=None, repr=False, kw_only=True)
     chip: str = field(default="", kw_only=True)
+    error_m: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.fov_deg is not None:
             object.__setattr__(self, "fov_deg", field_of_view(self.fov_deg))
 
-    def check(self, config: Config, info: Mapping[str, Any] | None = None) -> None:
-        """Refuse a configuration that this calibration was not made for, or the `info` of another board."""
-        if self.chip and (chip := (info or {}).get("chip")) and chip != self.chip:
+    def check_chip(self, chip: str | None) -> None:
+        """Refuse another board than the one that was measured, where both are known."""
+        if self.chip and chip and chip != self.chip:
             raise InputError(f"The calibration is of chip {self.chip}, not of {chip}; calibrate this one.")
-        for name in _BOUND if self.config else ():
-            if (ours := getattr(self.config, name)) != (theirs := getattr(config, name)):
-                raise InputError(
-                    f"The calibration has {name} {ours}, but the frame has {theirs}; set it back, or calibrate again."
-                )
+
+    def check(self, config: Config) -> None:
+        """Refuse a configuration that this calibration was not made for."""
+        if self.config:
+            _check_settings(self.config, config)
         if self.background is not None and self.background.shape != (config.bins,):
             raise InputError(f"The calibration has {self.background.size} bins, but the frame has {config.bins}.")
+        for image in (self.hot, self.scale and self.scale.offsets_m):
+            if image is not None and image.shape != config.shape:
+                raise InputError(f"The calibration has {image.shape} pixels, but the frame has {config.shape}.")
 
     def prepare(self, frame: Frame) -> Frame:
         """The frame to fit. Refuses one that this calibration was not made for."""
@@ -69,8 +72,21 @@ class Calibration:
             surfaces,
             scale=scale,
             fov_deg=self.fov_deg,
-            gate_start=frame.config.gate_start,
             sequence=frame.sequence,
             time_ns=frame.time_ns,
-            exposure=frame.live_us / 1e6 if scale and scale.timed else 1.0,
+            exposure=frame.live_us / scale.frame_us if frame.live_us and scale and scale.frame_us else None,
+        )
+
+
+def _check_settings(measured: Config, config: Config) -> None:
+    for name in BOUND:
+        if (ours := getattr(measured, name)) != (theirs := getattr(config, name)):
+            raise InputError(
+                f"The calibration has {name} {'unknown' if ours is None else ours}, but the frame has "
+                f"{'unknown' if theirs is None else theirs}; use the same setting, or calibrate again."
+            )
+    if unmeasured := set(config.harmonics) - set(measured.harmonics):
+        raise InputError(
+            f"The calibration did not measure harmonic {min(unmeasured)}; "
+            f"use --harmonics {','.join(map(str, measured.harmonics))}, or calibrate again."
         )

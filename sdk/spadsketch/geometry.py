@@ -11,6 +11,7 @@ from functools import lru_cache
 from numbers import Real
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebval
 from numpy.typing import ArrayLike, NDArray
 
 from .config import Config
@@ -25,44 +26,51 @@ FieldOfView = tuple[float, ...]  # degrees from edge to edge: across alone, for 
 
 @dataclass(frozen=True, eq=False)
 class RangeScale:
-    """Range along the ray, from `delay`: bins since the laser pulse, less the pixel's offset and the range walk.
-
-    The range is `zero_m + bin_m * delay`, plus `bend_m`.
+    """Range along the ray: `zero_m + bin_m * depth`, plus the bend, the pixel's offset and the range walk.
 
     Attributes:
-        bend_m: A Chebyshev series over the delays in `span`. Outside them it keeps its end values.
-        offsets: (rows, cols) bins by which each pixel is late.
-        walk: Bins by which a return is late, as a Chebyshev series over the square root of its `brightness`.
-        brightness: The least and the most that were measured, in signal photons a second or a frame.
-        timed: Whether brightness is in photons a second.
+        wrap: (start, period). Time is circular, and depths are taken from the turn that begins at `start`.
+        bend_m: A Chebyshev series over the depths in `span`. Outside them it keeps its end values.
+        offsets_m: (rows, cols).
+        walk_m: A Chebyshev series over the root of a return's brightness, which likewise keeps its end values.
+        brightness: The least and the most that were measured, in signal photons a frame.
+        frame_us: The live time of such a frame; 0 where it is not known.
     """
 
     bin_m: float
     zero_m: float = 0.0
+    wrap: tuple[float, float] | None = None
     bend_m: tuple[float, ...] = ()
     span: tuple[float, float] = (0.0, 1.0)
-    offsets: NDArray[np.float64] | None = field(default=None, repr=False)
-    walk: tuple[float, ...] = ()
+    offsets_m: NDArray[np.float64] | None = field(default=None, repr=False)
+    walk_m: tuple[float, ...] = ()
     brightness: tuple[float, float] = (0.0, 1.0)
-    timed: bool = False
+    frame_us: float = 0.0
 
     @classmethod
     def nominal(cls, config: Config) -> RangeScale | None:
         """Half the way of light in the time since the laser pulse; None where the bin width is not known."""
-        return cls(config.bin_width_ps * 1e-12 * LIGHT_M_PER_S / 2) if config.bin_width_ps else None
+        if not config.bin_width_ps:
+            return None
+        bin_m = config.bin_width_ps * 1e-12 * LIGHT_M_PER_S / 2
+        return cls(bin_m, bin_m * config.gate_start)
 
-    def range_m(self, delay: NDArray[np.float64], brightness: NDArray[np.floating]) -> NDArray[np.float64]:
+    def range_m(self, depth: NDArray[np.floating], brightness: NDArray[np.floating]) -> NDArray[np.float64]:
         """Arrays are (rows, cols, surfaces)."""
-        if self.offsets is not None:
-            delay = delay - self.offsets[..., None]
-        if self.walk:
-            delay = delay - np.polynomial.chebyshev.chebval(
-                placed(brightness**0.5, np.sqrt(self.brightness)), self.walk
-            )
-        straight = self.zero_m + self.bin_m * delay
+        bins = depth.astype(float) if self.wrap is None else wrapped(depth, *self.wrap)
+        metres = self.zero_m + self.bin_m * bins
         if self.bend_m:
-            return straight + np.polynomial.chebyshev.chebval(placed(delay, self.span), self.bend_m)
-        return straight
+            metres += chebval(placed(bins, self.span), self.bend_m)
+        if self.offsets_m is not None:
+            metres += self.offsets_m[..., None]
+        if self.walk_m:
+            metres += chebval(placed(np.sqrt(brightness), np.sqrt(self.brightness)), self.walk_m)
+        return metres
+
+
+def wrapped(depth: ArrayLike, start: ArrayLike, period: float) -> NDArray[np.float64]:
+    """The same circular depths, in the turn that begins at `start`."""
+    return (np.asarray(depth, float) - start) % period + start
 
 
 def placed(values: ArrayLike, span: ArrayLike) -> NDArray[np.float64]:

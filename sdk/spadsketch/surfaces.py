@@ -22,8 +22,8 @@ class Surfaces:
         broadening: The sigma, in bins, of the Gaussian that widens the surface's pulse; None unless it was fitted.
         scale: What turns bins into metres; None where neither a calibration nor the bin width is known.
         fov_deg: The field of view; None where it is not known, and `points` assume 45 degrees.
-        gate_start, sequence, time_ns: The frame's.
-        exposure: What divides `photons` into the brightness on which range walk depends.
+        sequence, time_ns: The frame's.
+        exposure: In frames of the calibration, for range walk; None, which counts as one, where it is not known.
     """
 
     depth: NDArray[np.float32] = field(repr=False)
@@ -33,10 +33,9 @@ class Surfaces:
     broadening: NDArray[np.float32] | None = field(default=None, kw_only=True, repr=False)
     scale: RangeScale | None = field(default=None, kw_only=True)
     fov_deg: FieldOfView | None = field(default=None, kw_only=True)
-    gate_start: int = field(default=0, kw_only=True)
     sequence: int = field(default=0, kw_only=True)
     time_ns: int = field(default=0, kw_only=True)
-    exposure: float = field(default=1.0, kw_only=True)
+    exposure: float | None = field(default=None, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,9 +44,7 @@ class Surfaces:
     @cached_property
     def range_m(self) -> NDArray[np.float64] | None:
         """Metres along the ray; None where there is no `scale`."""
-        if self.scale is None:
-            return None
-        return self.scale.range_m(self.depth.astype(float) + self.gate_start, self.photons / self.exposure)
+        return self.scale and self.scale.range_m(self.depth, self.photons / (self.exposure or 1))
 
     @property
     def unit(self) -> str:

@@ -14,15 +14,21 @@ from .report import note
 
 if TYPE_CHECKING:
     from ..estimate.reconstruction import Reconstructor
+    from ..files.captures import Capture
+    from ..irf import IRF
     from ..stream.source import Source
 
 
 def degrees(text: str | None) -> tuple[float, ...] | None:
     """`45`, `45deg` or `33x32`."""
+    from ..geometry import field_of_view
+
     try:
-        return None if text is None else tuple(float(part.removesuffix("deg")) for part in text.split("x"))
+        return (
+            None if text is None else field_of_view(tuple(float(part.removesuffix("deg")) for part in text.split("x")))
+        )
     except ValueError:
-        raise InputError(f"--fov takes degrees, such as 45 or 33x32, not {text}.") from None
+        raise InputError(f"--fov takes degrees between 0 and 180, such as 45 or 33x32, not {text}.") from None
 
 
 @Parameter(name="*", group=Group("Estimate"))
@@ -32,9 +38,10 @@ class EstimateOptions:
 
     Attributes:
         sigma: The standard deviation of a Gaussian pulse: a time (200ps), a range (3cm) or bins.
-        irf: A file with one histogram of the pulse.
+        irf: A file with one histogram of the pulse, in a board's bins or a capture's ticks.
+        irf_bin_width: The length of that histogram's bins, where it is another (8ps).
         calibration: A file from `calibrate`, or a folder of them to pick from by chip id.
-        surfaces: The most in one pixel, 1 to 4. By default, as many as the first frame shows.
+        surfaces: The most in one pixel, 1 to 4. By default, as many as are common in the scene.
         method: srt3d uses each pixel's neighbours; smle fits each on its own.
         window: Each result covers this many frames, ending with the newest.
         fov: The field of view in degrees, edge to edge: across (45), or across and down (33x32).
@@ -42,22 +49,27 @@ class EstimateOptions:
 
     sigma: str | None = None
     irf: Path | None = None
+    irf_bin_width: str | None = None
     calibration: Path | None = None
     surfaces: Whole = None
     method: Literal["srt3d", "smle"] = "srt3d"
     window: Whole = 1
     fov: str | None = None
 
-    def reconstructor(self, source: Source) -> Reconstructor:
+    def reconstructor(self, source: Source | Capture) -> Reconstructor:
         """For the frames of `source`. What it estimates is said on stderr."""
         from ..estimate.reconstruction import Reconstructor
-        from ..files.captures import read_histogram
-        from ..irf import IRF
+        from ..files.calibration import calibration_for
 
         if sum(given is not None for given in (self.sigma, self.irf, self.calibration)) > 1:
             raise InputError("The pulse is given twice; give only one of --sigma, --irf and --calibration.")
+        if self.irf_bin_width and not self.irf:
+            raise InputError("--irf-bin-width describes the file of --irf; give that too.")
+        calibration = None if self.irf or self.sigma is not None else calibration_for(source, self.calibration)
+        if calibration and not self.calibration:
+            note("The recording's own calibration is used.")
         return Reconstructor(
-            IRF.from_histogram(read_histogram(self.irf)) if self.irf else None,
+            self._measured(self.irf, source) if self.irf else calibration,
             sigma=self.sigma,
             method=self.method,
             surfaces=self.surfaces,
@@ -65,3 +77,16 @@ class EstimateOptions:
             fov_deg=degrees(self.fov),
             notify=note,
         )
+
+    def _measured(self, path: Path, source: Source | Capture) -> IRF:
+        from ..estimate.pulse import in_bins, rebinned
+        from ..files.captures import Capture, read_histogram
+        from ..irf import IRF
+
+        capture = getattr(source, "capture", source)
+        if self.irf_bin_width:
+            config = source.config(harmonics=1) if isinstance(source, Capture) else source.config
+            width = in_bins(self.irf_bin_width, config)
+        else:
+            width = 1 / capture.axis.bin_size if isinstance(capture, Capture) else 1
+        return IRF.from_histogram(rebinned(read_histogram(path), width))

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 from ..errors import BoardTimeout, InputError
 from ..losses import Losses
 from .capture_options import CaptureOptions
+from .checks import check_frames, check_not_source
 from .options import Baud, Json, Output, Overwrite, SketchOptions, SourceName, Whole, open_source
 from .report import lost, note, report
+from .status import status
 
 if TYPE_CHECKING:
     from ..stream.packed import PackedFrame
@@ -25,6 +27,7 @@ def record(
     *,
     output: Output,
     frames: Whole = None,
+    calibration: Path | None = None,
     baud: Baud = None,
     overwrite: Overwrite = False,
     json: Json = False,
@@ -36,33 +39,44 @@ def record(
     Args:
         output: The recording to write, such as run.mcap.
         frames: Stop after this many.
+        calibration: A file from `calibrate`, or a folder of them, to travel in the recording.
     """
     from ..files.output import check_free
 
-    if frames is not None and frames < 1:
-        raise InputError(f"--frames must be at least 1, not {frames}.")
-    if check_free(output, overwrite=overwrite).exists() and Path(source).exists() and output.samefile(source):
-        raise InputError(f"{output} is the source; write to another file.")
+    check_frames(frames)
+    check_not_source(check_free(output, overwrite=overwrite), source)
     with open_source(source, sketch, capture, baud) as opened:
-        report(_save(opened, output, frames, overwrite), as_json=json)
+        report(_save(opened, output, frames, _attachments(opened, calibration), overwrite), as_json=json)
 
 
-def _save(source: Source, output: Path, frames: int | None, overwrite: bool) -> dict[str, object]:
-    from rich.console import Console
-    from rich.text import Text
+def _attachments(source: Source, calibration: Path | None) -> dict[str, bytes]:
+    """Those of a recording that is copied, and a calibration once it is certain to fit."""
+    attachments = getattr(source, "attachments", {})
+    if calibration is None:
+        return attachments
+    from ..files.calibration import ATTACHMENT, calibration_for, encode
 
+    chosen = calibration_for(source, calibration)
+    assert chosen
+    chosen.check(source.config)
+    return attachments | {ATTACHMENT: encode(chosen)}
+
+
+def _save(
+    source: Source, output: Path, frames: int | None, attachments: dict[str, bytes], overwrite: bool
+) -> dict[str, object]:
     from ..files.recorder import Recorder
 
     size, losses = 0, Losses()
     with (
-        Recorder(output, info=source.info, overwrite=overwrite) as recorder,
-        Console(stderr=True).status("Waiting for a frame") as status,
+        Recorder(output, info=source.info, attachments=attachments, overwrite=overwrite) as recorder,
+        status("Waiting for a frame") as show,
         suppress(KeyboardInterrupt),
     ):
         for frame in islice(_through_silences(source), frames):
             recorder.write(frame)
             size, losses = size + len(frame.packets), losses + frame.losses
-            status.update(Text(f"{recorder.frames} frames, {size / 1e6:.1f} MB; Ctrl-C stops"))
+            show(f"{recorder.frames} frames, {size / 1e6:.1f} MB; Ctrl-C stops")
     if not recorder.frames:
         raise InputError("It was stopped before the first frame, so nothing was written.")
     return {"recording": str(output), "frames": recorder.frames, "packet_bytes": size, "losses": lost(losses)}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -13,20 +13,39 @@ import numpy as np
 from ..calibration import Calibration
 from ..config import Config
 from ..errors import InputError
+from ..files.calibration import calibration_for
+from ..files.captures import Capture
 from ..frame import Frame
 from ..geometry import FieldOfView, field_of_view
 from ..irf import IRF
+from ..notes import Notify, log
 from ..sketch.windows import Window
 from ..surfaces import Surfaces
-from .model import calibration_of, check_frame
-from .pulse import NoPulse, estimate_irf, in_bins, width_text
+from .captured import frame_of, planned_for
+from .layers import with_all_layers
+from .model import calibration_of, check_frame, check_surfaces
+from .pulse import Survey, in_bins, survey, width_text
 
 METHODS = ("srt3d", "smle")
 
+_MOST_SURFACES = 4
+_SETTLED = 200  # a survey's score from which its pulse is kept
+_BETTER = 3  # until then, a frame with this many times the score replaces it
 
-def reconstruct(frames: Iterable[Frame], irf: IRF | Calibration | None = None, **options: Any) -> Iterator[Surfaces]:
-    """The surfaces in each of `frames`, as they come. The options are those of `Reconstructor`."""
-    return map(Reconstructor(irf, **options).push, frames)
+
+def reconstruct(
+    source: Iterable[Frame] | Capture, irf: IRF | Calibration | None = None, **options: Any
+) -> Iterator[Surfaces]:
+    """The surfaces in each frame of `source`, as they come. The options are those of `Reconstructor`.
+
+    With no pulse given, a recording's own calibration is used. A `Capture` is sketched at harmonics that suit it.
+    """
+    if irf is None and options.get("sigma") is None:
+        irf = calibration_for(source)
+    if isinstance(irf, Calibration):
+        irf.check_chip(getattr(source, "info", {}).get("chip"))
+    reconstructor = Reconstructor(irf, **options)
+    return map(reconstructor.push, [reconstructor.sketch(source)] if isinstance(source, Capture) else source)
 
 
 class Reconstructor:
@@ -36,7 +55,7 @@ class Reconstructor:
         irf: The pulse, or a calibration. With neither this nor `sigma`, the first frame that shows a pulse gives it.
         sigma: The standard deviation of a Gaussian pulse: in bins, or text with a unit such as "200ps" or "3cm".
         method: "srt3d", or "smle" for each pixel on its own.
-        surfaces: The most in one pixel. By default, as many as the first frame shows.
+        surfaces: The most in one pixel. By default, as many as are common in the first frame that shows any.
         window: Each result covers this many frames, ending with the newest.
         fov_deg: The field of view, edge to edge: across, or (across, down). It replaces a calibration's.
         notify: Takes a sentence about each thing that was estimated. By default it is logged.
@@ -55,46 +74,82 @@ class Reconstructor:
         surfaces: int | None = None,
         window: int = 1,
         fov_deg: float | FieldOfView | None = None,
-        notify: Callable[[str], None] = logging.getLogger("spadsketch").warning,
+        notify: Notify = log,
     ) -> None:
         if method not in METHODS:
             raise InputError(f"The method must be {' or '.join(METHODS)}, not {method}.")
         if irf is not None and sigma is not None:
             raise InputError("The pulse is given twice; give only one of sigma, an IRF and a calibration.")
+        if surfaces is not None:
+            check_surfaces(surfaces, _MOST_SURFACES)
         self._given, self._sigma = None if irf is None else calibration_of(irf), sigma
-        self._estimator = getattr(import_module(f".{method}", __package__), method)
+        self._method, self._estimator = method, getattr(import_module(f".{method}", __package__), method)
         self._asked, self._window, self._notify = surfaces, Window(window), notify
         self._fov_deg = None if fov_deg is None else field_of_view(fov_deg)
+        self._config: Config | None = None
         self.frame: Frame | None = None
         self.calibration: Calibration | None = None
-        self._last: Surfaces | None = None
 
     def push(self, frame: Frame) -> Surfaces:
         """The surfaces in `frame`, or in the window that ends with it."""
         check_frame(frame)
-        if self.frame is None or frame.config != self.frame.config:
-            self.calibration, self._last = self._known(frame.config), None
+        if frame.config != self._config:
+            self._restart(frame.config)
         self.frame = frame = self._window.push(frame) if self._window.length > 1 else frame
-        self.calibration = self.calibration or self._estimated(frame)
+        if self._score < _SETTLED:
+            self._consider(survey(frame), frame.config)
         if self.calibration is None:
             nothing = np.full((3, *frame.shape, self._asked or 1), np.nan, np.float32)
             return self._viewed(IRF.gaussian(1)).locate(Surfaces(*nothing), frame)
-        self._last = self._estimator(frame, self.calibration, self._asked or 1)
-        return self._last
+        found = self._last = self._fit(frame, self.calibration)
+        return replace(found, exposure=len(self._window)) if self._window and not found.exposure else found
 
-    def _viewed(self, irf: IRF | Calibration) -> Calibration:
-        calibration = calibration_of(irf)
-        return replace(calibration, fov_deg=self._fov_deg or calibration.fov_deg)
+    def sketch(self, capture: Capture, **settings: Any) -> Frame:
+        """A capture's frame to `push`: at the harmonics of `settings`, or of the calibration, or planned for it."""
+        if self._given and self._given.config:
+            settings = {"harmonics": self._given.config.harmonics} | settings
+        if "harmonics" in settings:
+            return frame_of(capture, **settings)
+        config = capture.config(harmonics=1)
+        known, seen = self._known(config), survey(capture)
+        irf = known.irf if known else IRF.gaussian(seen.sigma)
+        harmonics = planned_for(config, irf, seen, surfaces=self._asked or 2, spatial=self._method == "srt3d")
+        frame = frame_of(capture, harmonics=harmonics, **settings)
+        self._restart(frame.config)
+        if not known:
+            self._consider(seen, config)
+            self._score = _SETTLED
+        return frame
+
+    def _restart(self, config: Config) -> None:
+        self.calibration, self._config = self._known(config), config
+        self._score: float = _SETTLED if self.calibration else 0
+        self._surfaces = self._asked
+        self._last: Surfaces | None = None
 
     def _known(self, config: Config) -> Calibration | None:
         if self._sigma is not None:
             return self._viewed(IRF.gaussian(in_bins(self._sigma, config)))
         return self._given and self._viewed(self._given)
 
-    def _estimated(self, frame: Frame) -> Calibration | None:
-        try:
-            irf = estimate_irf(frame)
-        except NoPulse:
-            return None
-        self._notify(f"The pulse was estimated from the data: {width_text(irf, frame.config)}.")
-        return self._viewed(irf)
+    def _viewed(self, irf: IRF | Calibration) -> Calibration:
+        calibration = calibration_of(irf)
+        return replace(calibration, fov_deg=self._fov_deg or calibration.fov_deg)
+
+    def _consider(self, seen: Survey, config: Config) -> None:
+        """Take a survey's pulse if it is much surer than the one in use."""
+        if seen.irf and seen.score > _BETTER * self._score:
+            self.calibration, self._score, self._surfaces = self._viewed(seen.irf), seen.score, self._asked
+            self._notify(f"The pulse was estimated from the data: {width_text(seen.irf, config)}.")
+
+    def _fit(self, frame: Frame, calibration: Calibration) -> Surfaces:
+        fit = partial(self._estimator, frame, calibration)
+        if self._surfaces:
+            return fit(self._surfaces)
+        most = max(1, min(_MOST_SURFACES, len(frame.harmonics) // 2))
+        found = with_all_layers(cache(fit), calibration.irf.width, frame.config.period, most)
+        if np.isfinite(found.depth).any():
+            self._surfaces = found.depth.shape[2]
+        if found.depth.shape[2] > 1:
+            self._notify(f"Many pixels hold {self._surfaces} surfaces, so up to that many are fitted.")
+        return found

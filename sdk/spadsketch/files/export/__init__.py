@@ -1,5 +1,5 @@
 """Surfaces as files for other tools: arrays, pictures and point clouds."""
 
-from .formats import SUFFIXES, export, format_of
+from .formats import SUFFIXES, check_export, export
 
-__all__ = ["SUFFIXES", "export", "format_of"]
+__all__ = ["SUFFIXES", "check_export", "export"]

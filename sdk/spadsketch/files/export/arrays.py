@@ -4,64 +4,69 @@ from __future__ import annotations
 
 import tempfile
 import zipfile
-from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import InputError
 from ...surfaces import Surfaces
 
 
 def write(frames: Iterator[Surfaces], path: Path) -> None:
     """A zip file takes one array after the other, each headed by its shape. So frames wait in scratch files."""
-    first = next(frames)
-    layers = array("B")
+    spools: dict[str, _Spool] = {}
+    count = 0
     with ExitStack() as stack:
-        spools = {name: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for name in _arrays(first)}
-        for found in chain([first], frames):
-            if (found.shape, found.unit) != (first.shape, first.unit):
-                raise InputError(
-                    f"Frame {len(layers)} changes the image's size or unit, which one array cannot hold; "
-                    "put {frame} in the name to get a file for each."
-                )
-            layers.append(found.depth.shape[2])
+        for count, found in enumerate(frames, 1):
             for name, values in _arrays(found).items():
-                spools[name].write(np.ascontiguousarray(values).data)
+                if name not in spools:
+                    spools[name] = _Spool(stack.enter_context(tempfile.TemporaryFile(dir=path.parent)), values.dtype)
+                spools[name].add(count - 1, values)
         with zipfile.ZipFile(path, "w") as archive:
-            for name, like in _arrays(first).items():
+            for name, spool in spools.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    _copy(spools[name], member, like, layers)
-                spools[name].close()
+                    spool.empty_into(member, count)
 
 
 def _arrays(found: Surfaces) -> dict[str, NDArray]:
-    arrays: dict[str, NDArray] = {name: getattr(found, name) for name in ("depth", "depth_std", "photons")}
-    if found.range_m is not None:
-        arrays["range_m"] = found.range_m
-        if found.fov_deg:
-            arrays["points"] = found.points
-    return arrays | {"sequence": np.array(found.sequence, np.int64), "time_ns": np.array(found.time_ns, np.int64)}
+    arrays = {name: getattr(found, name) for name in ("depth", "depth_std", "photons", "broadening", "range_m")}
+    arrays["points"] = found.points if found.scale and found.fov_deg else None
+    arrays |= {name: np.array(getattr(found, name), np.int64) for name in ("sequence", "time_ns")}
+    return {name: values for name, values in arrays.items() if values is not None}
 
 
-def _copy(spool: IO[bytes], member: IO[bytes], like: NDArray, layers: array[int]) -> None:
-    """Frames with fewer surfaces than the others are filled up with NaN."""
+class _Spool:
+    """One array of each frame. Where a configuration changes, what is smaller or missing is filled up with NaN."""
 
-    def shape(surfaces: int) -> tuple[int, ...]:
-        return (*like.shape[:2], surfaces, *like.shape[3:]) if like.ndim else ()
+    def __init__(self, file: IO[bytes], dtype: np.dtype) -> None:
+        self._file, self._dtype = file, dtype
+        self._runs: list[tuple[range, tuple[int, ...]]] = []  # consecutive frames of one shape
 
-    most = max(layers)
-    header = {"descr": like.dtype.str, "fortran_order": False, "shape": (len(layers), *shape(most))}
-    np.lib.format.write_array_header_1_0(member, header)
-    spool.seek(0)
-    for surfaces in layers:
-        values = np.empty(shape(surfaces), like.dtype)
-        spool.readinto(values)  # type: ignore[attr-defined]
-        if values.shape != shape(most):
-            values = np.concatenate([values, np.full(shape(most - surfaces), np.nan, like.dtype)], 2)
-        member.write(values.tobytes())
+    def add(self, number: int, values: NDArray) -> None:
+        first = number
+        if self._runs and (self._runs[-1][0].stop, self._runs[-1][1]) == (number, values.shape):
+            first = self._runs.pop()[0].start
+        self._runs.append((range(first, number + 1), values.shape))
+        self._file.write(values.astype(self._dtype, copy=False).tobytes())
+
+    def empty_into(self, member: IO[bytes], count: int) -> None:
+        largest = tuple(map(max, zip(*(shape for _, shape in self._runs), strict=True)))
+        header = {"descr": self._dtype.str, "fortran_order": False, "shape": (count, *largest)}
+        np.lib.format.write_array_header_1_0(member, header)
+        self._file.seek(0)
+        runs = iter(self._runs)
+        numbers, shape = next(runs)
+        for number in range(count):
+            if number == numbers.stop:
+                numbers, shape = next(runs, (numbers, shape))
+            values = np.empty(shape if number in numbers else (0,) * len(shape), self._dtype)
+            self._file.readinto(values)  # type: ignore[attr-defined]
+            if values.shape != largest:
+                values = np.pad(
+                    values, [(0, gap) for gap in np.subtract(largest, values.shape)], constant_values=np.nan
+                )
+            member.write(values.tobytes())
+        self._file.close()

@@ -1,0 +1,76 @@
+"""A ROS 2 bag in MCAP: a `sensor_msgs/msg/PointCloud2` for each frame, in little-endian CDR."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from mcap.writer import CompressionType, Writer
+from numpy.typing import NDArray
+
+from ...surfaces import Surfaces
+from .cloud import description, numbered, table
+
+TOPIC, FRAME_ID = "/spadsketch/points", "spadsketch_optical_frame"
+
+_COORDINATE = "<f4"  # as RViz and PCL expect
+_DATATYPES = {"<u4": 6, "<f4": 7}  # PointField's
+_LITTLE_ENDIAN_CDR = b"\x00\x01\x00\x00"
+_FIELD_KINDS = ("INT8", "UINT8", "INT16", "UINT16", "INT32", "UINT32", "FLOAT32", "FLOAT64")
+_MESSAGES = {
+    "": (
+        *("std_msgs/Header header", "uint32 height", "uint32 width", "sensor_msgs/PointField[] fields"),
+        *("bool is_bigendian", "uint32 point_step", "uint32 row_step", "uint8[] data", "bool is_dense"),
+    ),
+    "std_msgs/Header": ("builtin_interfaces/Time stamp", "string frame_id"),
+    "builtin_interfaces/Time": ("int32 sec", "uint32 nanosec"),
+    "sensor_msgs/PointField": (
+        *(f"uint8 {kind}={number}" for number, kind in enumerate(_FIELD_KINDS, 1)),
+        *("string name", "uint32 offset", "uint8 datatype", "uint32 count"),
+    ),
+}
+
+
+def write(frames: Iterator[Surfaces], path: Path) -> None:
+    first = next(frames)
+    with path.open("wb") as file:
+        writer = Writer(file, compression=CompressionType.NONE)
+        writer.start(profile="ros2", library="spadsketch")
+        writer.add_metadata("spadsketch", {"points": description(first)})
+        schema = writer.register_schema("sensor_msgs/msg/PointCloud2", "ros2msg", _definition())
+        channel = writer.register_channel(TOPIC, "cdr", schema, {"offered_qos_profiles": ""})
+        for number, found in numbered(first, frames):
+            message = _point_cloud(table(found, number, _COORDINATE), found.time_ns)
+            writer.add_message(channel, found.time_ns, message, found.time_ns, found.sequence)
+        writer.finish()
+
+
+def _definition() -> bytes:
+    """The message's own lines, then each type that it uses under a rule of 80 equals signs."""
+    parts = [(*(("=" * 80, f"MSG: {name}") if name else ()), *lines) for name, lines in _MESSAGES.items()]
+    return "".join(f"{line}\n" for part in parts for line in part).encode()
+
+
+def _point_cloud(rows: NDArray[np.void], time_ns: int) -> bytes:
+    """CDR puts each 32-bit number at a multiple of 4 bytes, which the padding after text and single bytes keeps."""
+    layout = rows.dtype.fields or {}
+    fields = (
+        _string(name) + struct.pack("<IB3xI", at, _DATATYPES[kind.str], 1) for name, (kind, at, *_) in layout.items()
+    )
+    return b"".join(
+        (
+            _LITTLE_ENDIAN_CDR,
+            struct.pack("<iI", *divmod(time_ns, 10**9)) + _string(FRAME_ID),
+            struct.pack("<3I", 1, rows.size, len(layout)),
+            *fields,
+            struct.pack("<?3x3I", False, rows.itemsize, rows.nbytes, rows.nbytes),
+            rows.data,
+            struct.pack("?", True),
+        )
+    )
+
+
+def _string(text: str) -> bytes:
+    return struct.pack(f"<I{len(text) // 4 * 4 + 4}s", len(text) + 1, text.encode())
