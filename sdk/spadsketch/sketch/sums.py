@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
+from numpy import uintp
 from numpy.typing import ArrayLike, NDArray
 
 from spadsketch_wire.words import MAX_COUNT
@@ -21,6 +24,10 @@ from .quantizer import Words, to_frame, to_words
 
 _PIXELS = 4  # histograms that share each load of the basis
 _BINS = 1024  # bins summed in the working precision before they join the float64 total; fits the first-level cache
+_STRIDE = 32  # bins in one turn of the vectorised loop
+_CACHE_LINE = 64  # bytes
+_PHOTONS = 1024  # sifted at once for those in a thread's band of pixels
+_PHOTONS_A_THREAD = 1 << 20  # fewer are in this core's cache already, and cost more to hand over than to add
 _CHECKED_AT_ONCE = 1 << 22  # values; bounds the temporary arrays for a cube of floats
 
 
@@ -54,7 +61,7 @@ class Sums:
         times = whole_numbers(times, "time stamps", below=self.config.bins)
         if pixels.size != times.size:
             raise InputError(f"There are {pixels.size} pixel indices for {times.size} time stamps; give one for each.")
-        bands = min(thread_count(), 1 + times.size // 50_000)
+        bands = min(thread_count(), 1 + times.size // _PHOTONS_A_THREAD)
 
         def add_bands(start: int, stop: int) -> None:
             first, last = (band * self.config.pixels // (2 * bands) for band in (start, stop))
@@ -70,7 +77,7 @@ class Sums:
                 f"Histograms of shape {counts.shape} from pixel {first} do not fit "
                 f"{self.config.pixels} pixels of {self.config.bins} bins."
             )
-        terms = np.ascontiguousarray(self._terms.T, np.float32 if self.config.sine == EXACT else np.float64)
+        terms = self._waves
         plain = counts.dtype.kind == "u" and counts.flags.c_contiguous
         rows = max(1, len(counts) if plain else _CHECKED_AT_ONCE // self.config.bins)
         grain = _PIXELS * (1 + 500_000 // terms.size)
@@ -79,6 +86,15 @@ class Sums:
             check_whole(piece, "counts", below=MAX_COUNT + 1)
             here = slice(first + start, first + start + len(piece))
             spread(_add_histograms, len(piece), piece, terms, self.counts[here], self.values[here], grain=grain)
+
+    @cached_property
+    def _waves(self) -> NDArray:
+        """(2m, bins and some zeros) the terms, with each row on a cache line of its own."""
+        bins, waves = self._terms.shape
+        precision = np.dtype(np.float32 if self.config.sine == EXACT else np.float64)
+        padded = _aligned_zeros(waves, -(-bins // _STRIDE) * _STRIDE, precision)
+        padded[:, :bins] = self._terms.T
+        return padded
 
     def words(self, sequence: int = 0) -> Words:
         """What a board would send in frame `sequence`."""
@@ -152,39 +168,58 @@ def _reference(rows: int, cols: int, bins: int, harmonics: int | Iterable[int], 
 def _add_photons(
     first: int, last: int, pixels: NDArray, times: NDArray, terms: NDArray, counts: NDArray, values: NDArray
 ) -> None:
-    for photon in range(pixels.size):
-        pixel = pixels[photon]
-        if first <= pixel < last:
-            counts[pixel] += 1
-            sums, term = values[pixel], terms[times[photon]]
-            for k in range(term.size):
-                sums[k] += term[k]
+    # Here and below, indices are unsigned, which spares the test for a negative one, and no row is taken as a view,
+    # whose reference count the threads would fight over.
+    rows, bins = np.empty(_PHOTONS, uintp), np.empty(_PHOTONS, uintp)
+    for low in range(0, pixels.size, _PHOTONS):
+        ours = at = 0
+        for photon in range(uintp(low), uintp(min(low + _PHOTONS, pixels.size))):  # without a branch to mispredict
+            rows[uintp(ours)], bins[uintp(ours)] = pixels[photon], times[photon]
+            ours += uintp(pixels[photon] - first) < uintp(last - first)
+        while at < ours:
+            row, a, step = rows[at], bins[at], 1
+            if at + 3 < ours and row == rows[at + 3] == rows[at + 2] == rows[at + 1]:  # as a scanner gives them
+                b, c, d, step = bins[at + 1], bins[at + 2], bins[at + 3], 4
+                for k in range(terms.shape[1]):
+                    values[row, k] += terms[a, k] + terms[b, k] + terms[c, k] + terms[d, k]
+            else:
+                for k in range(terms.shape[1]):
+                    values[row, k] += terms[a, k]
+            counts[row] += step
+            at += step
+
+
+@register_jitable
+def _aligned_zeros(rows: int, cols: int, dtype: np.dtype) -> NDArray:
+    """Vector loads that straddle two cache lines take twice as long."""
+    spare = np.zeros(rows * cols + _CACHE_LINE, dtype)
+    skip = -np.int64(spare.ctypes.data) % _CACHE_LINE // spare.itemsize
+    return spare[skip : skip + rows * cols].reshape(rows, cols)
 
 
 @kernel
 def _add_histograms(start: int, stop: int, histograms: NDArray, terms: NDArray, counts: NDArray, out: NDArray) -> None:
     bins, zero = histograms.shape[1], terms.dtype.type(0)
-    tile = np.zeros((_PIXELS, _BINS), terms.dtype)
+    tile = _aligned_zeros(_PIXELS, _BINS, terms.dtype)
     for pixel in range(start, stop, _PIXELS):
         height = min(_PIXELS, stop - pixel)
         for low in range(0, bins, _BINS):
             width = min(_BINS, bins - low)
             for row in range(height):
-                source, target, total = histograms[pixel + row, low:], tile[row], np.int64(0)
+                total = np.int64(0)
                 for x in range(width):
-                    value = np.int32(source[x])
-                    target[x] = value
+                    value = np.int32(histograms[pixel + row, uintp(low + x)])
+                    tile[row, x] = value
                     total += value
                 counts[pixel + row] += total
-            a, b, c, d = tile[0], tile[1], tile[2], tile[3]
             for k in range(0, len(terms), 2):
-                cos, sin = terms[k, low:], terms[k + 1, low:]
                 a_cos = a_sin = b_cos = b_sin = c_cos = c_sin = d_cos = d_sin = zero
-                for x in range(width):
-                    a_cos, a_sin = a_cos + a[x] * cos[x], a_sin + a[x] * sin[x]
-                    b_cos, b_sin = b_cos + b[x] * cos[x], b_sin + b[x] * sin[x]
-                    c_cos, c_sin = c_cos + c[x] * cos[x], c_sin + c[x] * sin[x]
-                    d_cos, d_sin = d_cos + d[x] * cos[x], d_sin + d[x] * sin[x]
+                for x in range(min(_BINS, terms.shape[1] - low)):
+                    cos, sin = terms[k, uintp(low + x)], terms[k + 1, uintp(low + x)]
+                    a_cos, a_sin = a_cos + tile[0, x] * cos, a_sin + tile[0, x] * sin
+                    b_cos, b_sin = b_cos + tile[1, x] * cos, b_sin + tile[1, x] * sin
+                    c_cos, c_sin = c_cos + tile[2, x] * cos, c_sin + tile[2, x] * sin
+                    d_cos, d_sin = d_cos + tile[3, x] * cos, d_sin + tile[3, x] * sin
                 for row in range(height):
                     out[pixel + row, k] += (a_cos, b_cos, c_cos, d_cos)[row]
                     out[pixel + row, k + 1] += (a_sin, b_sin, c_sin, d_sin)[row]

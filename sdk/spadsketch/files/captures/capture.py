@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -74,10 +75,19 @@ class Capture:
         return sums.frame()
 
     def _pass(self, tally: Tally) -> Iterator[Piece]:
-        tally.progress = self.progress or tally.progress
-        with reading(self.path):
-            for piece in self._source.read(tally, self.axis.gate.stop):
-                yield self.axis.binned(piece, tally)
+        """Each piece is read on a second thread while the caller works on the one before."""
+        pieces = (self.axis.binned(piece, tally) for piece in self._source.read(tally, self.axis.gate.stop))
+        with ThreadPoolExecutor(1, "spadsketch-read") as reader:
+            ahead = reader.submit(next, pieces, None)
+            while True:
+                with reading(self.path):
+                    piece = ahead.result()
+                if self.progress:
+                    self.progress(tally.done, self._source.size)
+                if piece is None:
+                    return
+                ahead = reader.submit(next, pieces, None)
+                yield piece
 
 
 def open_capture(path: str | os.PathLike[str], *, progress: Progress | None = None, **options: Any) -> Capture:

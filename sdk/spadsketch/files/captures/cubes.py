@@ -58,9 +58,8 @@ def cube_source(path: Path, array: Array, axes: tuple[str, ...], image: tuple[in
     def read(tally: Tally, stop: int) -> Iterator[Histograms]:
         for window in cube.windows(PIECE_BYTES, _MOST_GRAINS):
             for frames in _slices(cube.size("frames"), cube.frames_at_once(window)):
-                piece = cube.histograms(frames, *window)
-                yield piece
-            tally.progress(piece.first + len(piece.counts), rows * cols)
+                yield cube.histograms(frames, *window)
+            tally.done += math.prod(side.stop - side.start for side in window)
 
     windows = list(cube.windows(_SAMPLE_BYTES, 1))
     middle = windows[len(windows) // 2]
@@ -70,7 +69,9 @@ def cube_source(path: Path, array: Array, axes: tuple[str, ...], image: tuple[in
     notes += [f"{cube.size('frames')} frames are added up."] * (cube.size("frames") > 1)
     if "pixels" in axes and cols > 1 and not image:
         notes.append(f"The {cols:,} histograms make one row of pixels; --shape ROWSxCOLS folds them into an image.")
-    return Source(shape=image or (rows, cols), ticks=range(bins), read=read, sample=sample, notes=tuple(notes))
+    return Source(
+        shape=image or (rows, cols), ticks=range(bins), size=rows * cols, read=read, sample=sample, notes=tuple(notes)
+    )
 
 
 @dataclass(frozen=True)

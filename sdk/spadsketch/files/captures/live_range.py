@@ -19,8 +19,10 @@ _BLOCKS = 16  # a range is judged in this many parts
 _STRAGGLERS = (0, 1e-4, 1e-3, 1e-2)  # shares of the photons that may lie beyond each end, tried in turn
 _LEAST_FLOOR = 4  # photons in a block; with fewer, a blind block cannot be told from chance
 _LEAST_MISSING = 14  # photons that a blind stretch must lack; chance does so once in a million
-_SHARP = 0.1  # the most light just outside an end, as a share of the floor
+_EDGE = 0.2  # the most light in the block outside an end, as a share of the floor...
+_LEAK = 0.01  # ...and in the block beyond that
 _LEVEL = 3  # the most that the floor may vary, over the darker 40 % of the blocks
+_LEAST_LEVEL = 16  # photons in a block; with fewer, the flank of a pulse looks level by chance
 
 
 def live_range(sample: Piece, ticks: range) -> range:
@@ -33,11 +35,11 @@ def live_range(sample: Piece, ticks: range) -> range:
         if live and _level(profile, live) and _shared(*_ends(sample, live)):
             return live
     # The scene outshines the floor, or the floor slopes. Then only bins without any photon are taken for blind.
-    live = _abrupt(profile, ticks)
-    if 2 * len(live) > len(ticks):  # wide enough that a scene mistaken for background still stands out in each pixel
-        return live
-    lit = (photons > 0 for photons in _ends(sample, live))
-    return live if _level(profile, live) and _shared(*lit) else ticks
+    used = profile.core(0)
+    wide = 2 * len(used) > len(ticks)  # a scene mistaken for background then still stands out in each pixel
+    if wide or (_level(profile, used) and _shared(*(photons > 0 for photons in _ends(sample, used)))):
+        return _abrupt(profile, used, ticks)
+    return ticks
 
 
 @dataclass(frozen=True)
@@ -84,30 +86,35 @@ def _half_height(profile: _Profile, core: range, ticks: range) -> range | None:
         return None
     before = floor * (profile.times - ticks.start) - 2 * profile.totals[:-1]
     after = floor * (ticks.stop - 1 - profile.times) - 2 * (profile.totals[-1] - profile.totals[1:])
+    middle = np.searchsorted(profile.times, (core.start + core.stop) / 2)
+    before[middle + 1 :] = after[: max(middle - 1, 0)] = 0
     start = profile.times[before.argmax()] if before.max() > _LEAST_MISSING else ticks.start
     stop = profile.times[after.argmax()] + 1 if after.max() > _LEAST_MISSING else ticks.stop
     block = (stop - start) / _BLOCKS
     if block < 1:
         return None
-    beyond = profile.between(start - block, start, stop, stop + block)[::2]
-    return range(start, stop) if beyond.max() <= _SHARP * floor * block else None
+    beyond = profile.between(start - 2 * block, start - block, start, stop, stop + block, stop + 2 * block)
+    near, far = beyond[[1, 3]].max(), beyond[[0, 4]].max()
+    return range(start, stop) if near <= _EDGE * floor * block and far <= 1 + _LEAK * floor * block else None
 
 
-def _abrupt(profile: _Profile, ticks: range) -> range:
-    """From the first photon to the last, at each end where the light stops at once and does not fade as a pulse does."""
-    used = profile.core(0)
+def _abrupt(profile: _Profile, used: range, ticks: range) -> range:
+    """Each end of `used` at which the light stops at once, and does not fade as a pulse does."""
     if not (floor := profile.floor(used)):
         return ticks
-    densities, edge = profile.densities(used), -(-len(used) // (4 * _BLOCKS))
-    rims = profile.between(used.start, used.start + edge, used.stop - edge, used.stop)[::2] / edge
+    width = max(1, len(used) // (4 * _BLOCKS))
+    steps = width * np.arange(5)
+    rims = np.stack([profile.between(*used.start + steps), profile.between(*used.stop - steps[::-1])[::-1]]) / width
+    inside = np.minimum(np.sort(rims)[:, -2], floor)  # the brightest quarter of a block may hold a surface
     gaps = np.array([used.start - ticks.start, ticks.stop - used.stop])
-    early, late = (2 * rims >= np.minimum(densities[[0, -1]], floor)) & (rims * gaps > _LEAST_MISSING)
+    rim = rims[:, 0]
+    early, late = (2 * rim >= inside) & (rim * width > _LEAST_FLOOR) & (rim * gaps > _LEAST_MISSING)
     return range(used.start if early else ticks.start, used.stop if late else ticks.stop)
 
 
 def _level(profile: _Profile, live: range) -> bool:
     low, high = np.quantile(profile.densities(live), (0.1, 0.4))
-    return bool(high <= _LEVEL * low)
+    return bool(high <= _LEVEL * low and low * len(live) >= _LEAST_LEVEL * _BLOCKS)
 
 
 def _ends(sample: Piece, live: range) -> list[NDArray]:
@@ -123,4 +130,4 @@ def _ends(sample: Piece, live: range) -> list[NDArray]:
 def _shared(early: NDArray, late: NDArray) -> bool:
     """Whether light at both ends meets in the same pixels at least half as often as it would by chance."""
     meetings, chance = float(np.sum(early * late)), early.sum() * late.sum() / early.size
-    return bool(2 * meetings >= chance)
+    return bool(2 * meetings > chance)

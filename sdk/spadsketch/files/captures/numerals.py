@@ -7,8 +7,8 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-_SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
-_NUMBER = re.compile(rf"\s*[-+]?(\d+([.,{_SPACERS}]\d{{3}})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
+_SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}"
+_NUMBER = re.compile(rf"\s*[-+]?(\d+([.,{_SPACERS}]\d{{3}})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 _SPACER = re.compile(rf"(?<=\d)[{_SPACERS}](?=\d{{3}}(?!\d))")
 
 

@@ -32,11 +32,11 @@ class _Records:
     count: int
     layout: Layout
 
-    def window(self, start: int, size: int = _WINDOW) -> NDArray[np.uint32]:
+    def window(self, start: int, size: int) -> NDArray[np.uint32]:
         return np.asarray(np.memmap(self.path, "<u4", "r", self.offset + 4 * start, min(size, self.count - start)))
 
     def windows(self) -> Iterator[NDArray[np.uint32]]:
-        return map(self.window, range(0, self.count, _WINDOW))
+        return (self.window(start, _WINDOW) for start in range(0, self.count, _WINDOW))
 
 
 def variables(path: Path) -> dict[str, Variable]:
@@ -105,6 +105,7 @@ def _source(records: _Records, tags: dict[str, Any], scan: Scan, channel: int, n
     return Source(
         shape=scan.shape,
         ticks=range(ticks),
+        size=records.count,
         read=read,
         sample=Photons(sample.pixels[:_SAMPLE], sample.times[:_SAMPLE], scan.shape, ticks),
         tick_ps=tick_s * 1e12,
@@ -143,4 +144,4 @@ def _read(records: _Records, scan: Scan, channel: int, skipped: int, tally: Tall
         start, size = start + used, size if used else 2 * size
         tally.dropped += seen - kept
         yield Photons(pixels[:kept], times[:kept], scan.shape, stop)
-        tally.progress(start, records.count)
+        tally.done = start

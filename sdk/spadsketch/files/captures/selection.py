@@ -68,7 +68,7 @@ def _only(path: Path, variables: Variables, found: list[str], wanted: str) -> st
 
 
 def _get(path: Path, variables: Variables, name: str) -> Variable:
-    variable = variables.get(name) or variables.get(name.strip("/"))
+    variable = {printable(known): it for known, it in variables.items()}.get(printable(name).strip("/"))
     if variable is None:
         others = [option(variables, known) for known in variables if known] or ["no --variable"]
         raise choose(path, f"holds nothing called {printable(name)}", others)

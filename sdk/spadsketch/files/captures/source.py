@@ -43,7 +43,7 @@ class Entry:
 class Tally:
     """What one pass through a file reports as it goes."""
 
-    progress: Progress = lambda done, total: None
+    done: int = 0  # of the source's size
     dropped: int = 0  # photons that were read and will not reach a sketch
 
 
@@ -54,6 +54,7 @@ class Source:
     Attributes:
         ticks: The time axis. Where the file states none, the least range that holds every time stamp.
         stated: Whether the file states the axis.
+        size: The pixels, photons or records that a pass goes through.
         read: Makes one pass. It may drop the photons from a given tick on.
         sample: Enough of the photons to show where the background begins and ends.
         period: In ticks.
@@ -63,6 +64,7 @@ class Source:
     shape: tuple[int, int]
     ticks: range
     stated: bool = True
+    size: int
     read: Callable[[Tally, int], Iterator[Piece]] = field(repr=False)
     sample: Piece = field(repr=False)
     tick_ps: float | None = None

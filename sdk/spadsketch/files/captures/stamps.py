@@ -29,8 +29,6 @@ _LAST_TICK = 1 << 53  # floats hold every whole number below it
 class _Chunk(NamedTuple):
     pixels: NDArray[np.int64]
     times: NDArray[np.int64]
-    done: int
-    total: int
 
 
 def cells_source(path: Path, cells: Cells, options: Options) -> Source:
@@ -48,7 +46,7 @@ def cells_source(path: Path, cells: Cells, options: Options) -> Source:
                 pixels = np.arange(done - len(held), done)
                 pixels = pixels % rows * cols + pixels // rows if cells.column_major else pixels
                 times = _ticks(np.concatenate(held), options)
-                yield _Chunk(np.repeat(pixels, list(map(len, held))), times, done, rows * cols)
+                yield _Chunk(np.repeat(pixels, list(map(len, held))), times)
                 held, photons = [], 0
 
     return _source(path, (rows, cols), chunks)
@@ -78,7 +76,7 @@ def list_source(path: Path, columns: Mapping[str, Array], options: Options) -> S
         return indices("pixel", run, rows * cols) if "pixel" in columns else np.zeros(run.stop - run.start, np.int64)
 
     def chunks() -> Iterator[_Chunk]:
-        return (_Chunk(pixels(run), _ticks(columns["time"].run(run), options), run.stop, count) for run in runs)
+        return (_Chunk(pixels(run), _ticks(columns["time"].run(run), options)) for run in runs)
 
     return replace(_source(path, (rows, cols), chunks), notes=columns["time"].notes)
 
@@ -107,11 +105,16 @@ def _source(path: Path, shape: tuple[int, int], chunks: Callable[[], Iterator[_C
     def read(tally: Tally, stop: int) -> Iterator[Photons]:
         for chunk in held or chunks():
             yield Photons(chunk.pixels, chunk.times, shape, high + 1)
-            tally.progress(chunk.done, chunk.total)
+            tally.done += chunk.times.size
 
     ticks = range(low, high + step, step)
     return Source(
-        shape=shape, ticks=ticks, stated=False, read=read, sample=Photons(sample[0], sample[1], shape, high + 1)
+        shape=shape,
+        ticks=ticks,
+        stated=False,
+        size=photons,
+        read=read,
+        sample=Photons(sample[0], sample[1], shape, high + 1),
     )
 
 

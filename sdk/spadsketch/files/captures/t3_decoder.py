@@ -41,7 +41,7 @@ def decode(
     overflow = seen = kept = held = 0
     line_open, began, opened_at, seen_before, line_row = False, 0, 0, 0, 0
     for index in range(records.size):
-        record = np.int64(records[index]).item()
+        record = records[index]
         pulse = record & wrap - 1
         if record >> layout.code_shift < layout.special:
             tick, wanted = record >> layout.tick_shift & tick_mask, record >> layout.code_shift == code
@@ -79,15 +79,23 @@ def _place(scan: Scan, row: int, began: int, pulses: int, kept: int, held: int, 
     """Give a line's photons their pixels. Markers may come out of order, so a few lie outside and are dropped."""
     if not (0 <= row < scan.rows and pulses > 0):
         return kept
+    line, ticks = pixels[kept:held], times[kept:held]
+    outside = 0
+    for photon in range(line.size):
+        outside += not 0 <= line[photon] - began < pulses
+    if outside:
+        inside = 0
+        for photon in range(line.size):
+            line[inside], ticks[inside] = line[photon], ticks[photon]
+            inside += 0 <= line[photon] - began < pulses
     backwards = scan.bidirectional and row % 2 == 1
     first, step = (row * scan.cols + scan.cols - 1, -1) if backwards else (row * scan.cols, 1)
     share, turn = 1 / pulses, math.asin(scan.sine)
-    for photon in range(np.uint64(kept), np.uint64(held)):
-        since = pixels[photon] - began
-        along = (since + 0.5) * share
-        if scan.sine:
-            along = 0.5 + math.sin(turn * (2 * along - 1)) / (2 * scan.sine)
-        pixels[np.uint64(kept)] = first + step * min(int(along * scan.cols), scan.cols - 1)
-        times[np.uint64(kept)] = times[photon]
-        kept += 0 <= since < pulses
-    return kept
+    if scan.sine:
+        for photon in range(line.size - outside):
+            along = 0.5 + math.sin(turn * (2 * (line[photon] - began + 0.5) * share - 1)) / (2 * scan.sine)
+            line[photon] = first + step * min(int(along * scan.cols), scan.cols - 1)
+    else:  # a loop of its own, to be vectorised
+        for photon in range(line.size - outside):
+            line[photon] = first + step * min(int((line[photon] - began + 0.5) * share * scan.cols), scan.cols - 1)
+    return held - outside

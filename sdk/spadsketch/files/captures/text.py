@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -33,6 +34,8 @@ def variables(path: Path) -> dict[str, Variable]:
     layout = TextLayout.of(_head(path))
     if layout is None or not layout.values:
         raise FileError(f"{path} starts with no table of numbers; save one histogram a row.")
+    if not layout.even:
+        raise FileError(f"The bins in the header of {path} are not evenly spaced; put back those that are missing.")
     grid = [at for at in map(layout.labelled, ("row", "col")) if at is not None]
     grid = grid if layout.named_bins and len(grid) == 2 else []
     table = _Table(path, layout, grid + layout.values).array()
@@ -64,9 +67,11 @@ class _Table:
         if not self.rows:
             raise FileError(f"{self.path} has a header and no numbers under it; save it again.")
         notes = []
-        if self.skipped:
-            listed = ", ".join(map(str, self.skipped[:5])) + ", ..." * (len(self.skipped) > 5)
+        if skipped := self.layout.cut + self.skipped:
+            listed = ", ".join(map(str, skipped[:5])) + ", ..." * (len(skipped) > 5)
             notes.append(f"Lines of text, of totals or cut short are left out: {listed}.")
+        if self.layout.header and is_number(self.layout.header[-1]):
+            notes.append(f"Line {self.layout.first} rises evenly, and is taken for a header.")
         if labels := self.layout.width - len(self.columns):
             notes.append(f"Columns of labels are left out: {labels} of {self.layout.width}.")
         array = mapped(place, 0, (self.rows, len(self.columns)), _FLOATS, fortran=False)
@@ -100,7 +105,7 @@ class _Table:
                 yield number, cells
             else:
                 short = FileError(
-                    f"Line {number} of {self.path} has {len(cells)} cells where the others have {layout.width}; "
+                    f"Line {number} of {self.path} has {len(cells)} cells where the table has {layout.width}; "
                     "mend or remove it."
                 )
                 if line.endswith("\n") or len(cells) > needed:
@@ -128,7 +133,7 @@ class _Table:
 def _is_remark(cells: list[str], width: int) -> bool:
     if _SUMMARY.match(cells[0]):
         return True
-    return 2 * len(cells) <= width and bool(re.match(r"\D*[^\W\d]", cells[0])) and sum(map(is_number, cells)) < 3
+    return 2 * len(cells) <= width and bool(re.match(r"\D*([^\W\d]|$)", cells[0])) and sum(map(is_number, cells)) < 3
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -138,7 +143,7 @@ def _lines(path: Path) -> Iterator[str]:
         while line := text.readline(_MAX_LINE):
             if len(line) == _MAX_LINE:
                 raise FileError(f"{path} has a line of over {_MAX_LINE:,} characters, the limit; save a row a pixel.")
-            yield line
+            yield unicodedata.normalize("NFKC", line)  # plain digits and spaces
 
 
 def _head(path: Path) -> list[str]:

@@ -8,15 +8,17 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .contents import column_role
 from .numerals import is_number, parse
 
 _DELIMITERS = "\t;|, "  # the first wins a tie, because the last two also stand inside numbers
-_COMMENTS = ("#", "%", "//")
-_NUMERAL = re.compile(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?")
-_MISSING = re.compile(r"(?i)\s*(|-|-?nan|-?inf|n/?a|null|none|#.*)\s*")
+_COMMENT = re.compile(r'"?(#|%|//)(?![A-Za-z][\w/]*[!?]?"?[,;|\t]\s*"?\d)')  # but #Raw,12,... is a logger's tag
+_NUMERAL = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
+_MISSING = re.compile(r"(?i)\s*(|-|-?nan|-?inf|n/?a|null|none|#n/a|#.*[!?#])\s*")
 _LEAST_RAMP = 8  # evenly rising values that are taken for an axis, not for counts
+_ROUNDING = 0.5  # of a step; a missing value makes one step longer by a whole one
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class TextLayout:
         width: Cells in such a line.
         header: Empty where there is none.
         values: The columns to read.
+        cut: The numbers of earlier lines that look like a part of one.
         named_bins: Whether the header shows that `values` are bins.
     """
 
@@ -36,6 +39,7 @@ class TextLayout:
     width: int
     header: list[str]
     values: list[int]
+    cut: list[int]
     named_bins: bool
 
     @classmethod
@@ -53,10 +57,18 @@ class TextLayout:
         if _is_axis(rows[first]) and any(map(_numbers, rows[first + 1 :])):
             header, first = rows[first], first + 1
         else:
-            header = next((row for row in rows[:first][::-1] if len(row) == width and not _numbers(row)), [])
-        body = [row for row in rows[first:] if len(row) == width and row in numeric]
+            above = (split(line.lstrip("#%/"), delimiter) for line in lines[:first][::-1])
+            titles = (row for row in above if not _numbers(row) and (len(row) == width or len(_bins(row)) >= width))
+            header = max(titles, key=lambda row: len(_bins(row)) + sum(map(bool, map(column_role, row))), default=[])
+        body = [row for row in rows[first:] if len(row) == width and _numbers(row)]
+        cut = [number for number, row in enumerate(rows[:first], 1) if _numbers(row) >= 3 and row is not header]
         bins = _bins(header)
-        return cls(delimiter, first, width, header, bins or _unlabelled(body, width), bool(bins))
+        return cls(delimiter, first, max(width, len(header)), header, bins or _unlabelled(body, width), cut, bool(bins))
+
+    @property
+    def even(self) -> bool:
+        """False where the header shows that bins are missing or repeated."""
+        return not self.named_bins or _even([_bin_number(self.header[at]) for at in self.values])
 
     def labelled(self, role: str) -> int | None:
         """The column whose name is a usual one for `role`."""
@@ -66,7 +78,7 @@ class TextLayout:
 def split(line: str, delimiter: str) -> list[str]:
     """The cells of a line, without the empty ones at its end. A comment has none."""
     line = line.strip(" \r\n\0\x1a\N{BYTE ORDER MARK}")
-    if line.lstrip('"').startswith(_COMMENTS):
+    if _COMMENT.match(line):
         return []
     if '"' in line:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
@@ -87,17 +99,25 @@ def _is_axis(row: list[str]) -> bool:
     if len(ramp) < 3:
         return False
     values = parse(["\t".join(ramp)])[0]
+    return _even(values) if len(ramp) >= _LEAST_RAMP else values.tolist() == list(range(len(ramp)))
+
+
+def _even(values: ArrayLike) -> bool:
+    """Whether values rise in equal steps, but for the rounding of printed times."""
     steps = np.diff(values)
-    if len(ramp) < _LEAST_RAMP:
-        return bool(values[0] == 0 and (steps == 1).all())
-    return bool(steps.min() > 0 and np.ptp(steps) <= (0.1 if (values == values.round()).all() else 0.5) * steps.mean())
+    return bool(steps.min() > 0 and np.ptp(steps) <= _ROUNDING * steps.mean())
 
 
 def _bins(header: list[str]) -> list[int]:
-    """The columns whose names differ only in a number, such as bin_0 or 0.25 ns."""
+    """The columns whose names differ only in a number, such as bin_0 or 0.25 ns, in that number's order."""
     patterns = [_NUMERAL.sub("0", name.strip().lower()) for name in header]
     pattern, count = next(iter(Counter(pattern for pattern in patterns if "0" in pattern).most_common(1)), ("", 0))
-    return [at for at in range(len(header)) if patterns[at] == pattern] if count >= 3 else []
+    columns = [at for at in range(len(header)) if patterns[at] == pattern and count >= 3]
+    return sorted(columns, key=lambda at: _bin_number(header[at]))
+
+
+def _bin_number(name: str) -> float:
+    return float(_NUMERAL.findall(name)[-1].replace(",", "."))
 
 
 def _unlabelled(body: list[list[str]], width: int) -> list[int]:

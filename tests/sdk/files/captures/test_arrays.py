@@ -1,0 +1,184 @@
+import itertools
+import shlex
+
+import h5py
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+import spadsketch as ss
+from capture_files import cells_of, counts_of, imported, random_cube, save_v73
+from spadsketch.files.captures import cubes, describe, is_capture, mapped, read_histogram, stamps
+
+CUBE = random_cube()
+
+
+def save_hdf5(path, arrays, **options):
+    with h5py.File(path, "w") as file:
+        for name, values in arrays.items():
+            file.create_dataset(name, data=values, **options)
+
+
+SAVERS = {
+    "plain.npz": lambda path, arrays: np.savez(path, **arrays),
+    "packed.npz": lambda path, arrays: np.savez_compressed(path, **arrays),
+    "plain.h5": save_hdf5,
+    "packed.hdf5": lambda path, arrays: save_hdf5(path, arrays, compression="gzip"),
+    "v6.mat": savemat,
+    "v7.mat": lambda path, arrays: savemat(path, arrays, do_compression=True),
+    "v73.mat": lambda path, arrays: save_v73(path, **arrays),
+}
+MATLAB = [name for name in SAVERS if name.endswith(".mat")]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def saved(name, **arrays):
+        SAVERS[name](tmp_path / name, arrays) if name in SAVERS else np.save(tmp_path / name, *arrays.values())
+        return tmp_path / name
+
+    return saved
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    for module in (cubes, mapped):
+        monkeypatch.setattr(module, "PIECE_BYTES", 200)
+    monkeypatch.setattr(stamps, "_PHOTONS", 100)
+    monkeypatch.setattr(stamps, "_HELD", 200)
+
+
+@pytest.mark.parametrize("name", ["a.npy", *SAVERS])
+@pytest.mark.parametrize("shape", [(3, 5, 40), (1, 7, 40), (7, 1, 40), (6, 6, 40)])
+def test_a_cube_needs_no_option_and_keeps_its_orientation(save, name, shape):
+    path = save(name, counts=(cube := random_cube(shape)))
+    assert is_capture(path)
+    np.testing.assert_array_equal(imported(path), cube)
+
+
+@pytest.mark.parametrize("dtype", ["u1", ">u2", "i4", ">i8", "f2", "f4", ">f8"])
+@pytest.mark.parametrize("order", "CF")
+def test_any_type_and_memory_order_gives_the_fourier_transform(save, small_pieces, dtype, order):
+    capture = ss.open_capture(save("a.npy", counts=CUBE.astype(dtype, order=order)))
+    expected = np.fft.fft(CUBE)[..., 1:5].conj() / CUBE.sum(-1, keepdims=True)
+    np.testing.assert_allclose(capture.frame(4).sketch, expected, atol=1e-6)
+    assert capture.read == capture.kept == CUBE.sum()
+
+
+def test_the_last_axis_of_a_npy_is_bins_even_when_it_is_short_or_empty(save):
+    cube = np.zeros((64, 8, 8), np.uint8)
+    cube[..., 2] = 1
+    np.testing.assert_array_equal(imported(save("a.npy", counts=cube)), cube)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "packed.hdf5", "v7.mat"])
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4)))[::5])
+def test_axes_may_come_in_any_order_and_frames_are_added(save, small_pieces, name, order):
+    movie = random_cube((4, 3, 5, 40))
+    axes = [("frames", "rows", "cols", "bins")[axis] for axis in order]
+    np.testing.assert_array_equal(imported(save(name, counts=movie.transpose(order)), axes=axes), movie.sum(0))
+
+
+def test_a_long_first_axis_before_a_square_image_is_time_and_the_user_is_told(save):
+    cube = random_cube((6, 6, 40))
+    capture = ss.open_capture(save("v73.mat", meas=cube.transpose(2, 0, 1)))
+    np.testing.assert_array_equal(counts_of(capture), cube)
+    assert "bins,rows,cols" in capture.notes[0]
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 8), (40, 6, 9), (6, 40, 40), (20, 40)])
+def test_axes_that_leave_a_doubt_are_not_guessed(save, shape):
+    with pytest.raises(ss.FileError, match=r"--axes \S+,bins or --axes bins,"):
+        ss.open_capture(save("plain.h5", counts=random_cube(shape)))
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_several_arrays_are_listed_with_options_that_pick_each(save, name):
+    path = save(name, dark=CUBE, target=2 * CUBE, gain=np.ones((1, 1)))
+    with pytest.raises(ss.FileError, match="--variable dark or --variable target"):
+        ss.open_capture(path)
+    options = {entry.name: entry.options for entry in describe(path)}
+    assert options == {"dark": ("--variable dark",), "target": ("--variable target",), "gain": ()}
+    np.testing.assert_array_equal(imported(path, variable="target"), 2 * CUBE)
+
+
+@pytest.mark.parametrize("name", MATLAB)
+@pytest.mark.parametrize("shape", [(3, 5), (1, 6), (6, 1), (1, 1)])
+def test_cells_with_one_photon_or_none_keep_their_places(save, small_pieces, name, shape):
+    cube = random_cube((*shape, 40))
+    cube[-1, -1] = 0
+    cube[0, 0] = np.arange(40) == 7
+    np.testing.assert_array_equal(imported(save(name, times=cells_of(cube, 500)), gate=(500, 540)), cube)
+
+
+@pytest.mark.parametrize("name", ["v6.mat", "v7.mat"])
+def test_a_cube_is_found_inside_a_struct_beside_text(save, name):
+    labels = np.array([["left", "right"]], object)
+    path = save(name, run={"who": "me", "data": {"counts": CUBE}, "z": np.array([1j])}, labels=labels)
+    assert [entry.name for entry in describe(path) if entry.options] == ["run/data/counts"]
+    np.testing.assert_array_equal(imported(path), CUBE)
+
+
+def test_ragged_hdf5_rows_are_cells(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("scan/stamps", CUBE.shape[:2], h5py.vlen_dtype(np.int32))
+        for index, cell in np.ndenumerate(cells_of(CUBE)):
+            dataset[index] = cell.ravel()
+    np.testing.assert_array_equal(imported(tmp_path / "a.h5"), CUBE)
+
+
+ROW, COL, TIME = np.random.default_rng(0).permutation(np.repeat(np.argwhere(CUBE), CUBE[CUBE > 0], axis=0)).T
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_lists_of_photons_are_known_by_their_names_or_named(save, small_pieces, name):
+    np.testing.assert_array_equal(imported(save(name, x=COL, y=ROW, dtime=TIME)), CUBE)
+    np.testing.assert_array_equal(imported(save(name, a=COL, b=ROW, c=TIME), variable="b,a,c"), CUBE)
+    path = save(name, pixels=5 * ROW + COL, times=TIME)
+    with pytest.raises(ss.FileError, match=r"15 pixels.*--shape"):
+        ss.open_capture(path)
+    np.testing.assert_array_equal(imported(path, shape="3x5"), CUBE)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_table_of_photons_takes_names_for_its_columns(save, axis):
+    path = save("a.npy", table=np.stack([TIME, 0 * ROW, ROW, COL], axis))
+    np.testing.assert_array_equal(imported(path, columns="time,-,row,col"), CUBE)
+
+
+def test_times_in_seconds_need_their_unit(save):
+    path = save("plain.npz", row=ROW, col=COL, time=TIME * 8e-12)
+    with pytest.raises(ss.InputError, match="--time-unit"):
+        ss.open_capture(path)
+    np.testing.assert_array_equal(imported(path, time_unit="s", bin_width="8ps"), CUBE)
+
+
+@pytest.mark.parametrize("name", ["a.npy", *SAVERS])
+def test_a_single_histogram_keeps_its_fractions(save, name):
+    pulse = np.exp(-(np.linspace(-3, 3, 50) ** 2))
+    for values in (pulse, pulse[None], pulse.reshape(1, 1, -1), np.column_stack([8 * np.arange(50), pulse])):
+        np.testing.assert_array_equal(read_histogram(save(name, irf=values)), pulse)
+    with pytest.raises(ss.FileError, match="no single histogram"):
+        read_histogram(save(name, irf=CUBE))
+
+
+def test_progress_rises_to_the_total_in_each_pass(save, small_pieces):
+    calls = []
+    capture = ss.open_capture(save("a.npy", counts=CUBE), progress=lambda *call: calls.append(call))
+    assert capture.read is None
+    for _ in range(2):
+        calls.clear()
+        assert max(piece.counts.nbytes for piece in capture.pieces()) <= 200
+        assert calls == sorted(calls)
+        assert calls[0][0] < calls[-1][0] == calls[-1][1] == 15
+
+
+def test_a_name_from_a_file_stays_text(save):
+    path = save("plain.npz", **{"\x1b[2Jwiped": CUBE, "$(touch x); y": CUBE})
+    first, second = describe(path)
+    assert first.name == r"\x1b[2Jwiped"
+    assert shlex.split(second.options[0]) == ["--variable", "$(touch x); y"]
+    with pytest.raises(ss.FileError) as refusal:
+        ss.open_capture(path)
+    assert str(refusal.value).isprintable()
+    np.testing.assert_array_equal(imported(path, variable=first.name), CUBE)

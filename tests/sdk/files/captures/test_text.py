@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+
+import spadsketch as ss
+from capture_files import counts_of, imported, random_cube
+from spadsketch.files.captures import read_histogram, text
+
+COUNTS = random_cube((6, 12), 30)
+COUNTS[:, 5] = [1000, 1234, 12_000, 2500, 999, 65_000]
+BIN_NAMES = [f"bin {number}" for number in range(12)]
+
+
+def table(delimiter=",", cell=str, before=lambda row: [], after=lambda row: [], end="\n"):
+    rows = ([*before(at), *map(cell, row), *after(at)] for at, row in enumerate(COUNTS.tolist()))
+    return "".join(delimiter.join(map(str, row)) + end for row in rows)
+
+
+def with_line(line, at=3):
+    lines = table().splitlines(keepends=True)
+    return "".join([*lines[:at], line, *lines[at:]])
+
+
+FORMS = {
+    "plain": table(),
+    "tabs": table("\t"),
+    "semicolons": table(";"),
+    "aligned": table(" ", "{:6}".format),
+    "spaced": table(", "),
+    "windows": table(end="\r\n"),
+    "old mac": table(end="\r"),
+    "no last newline": table().rstrip(),
+    "trailing delimiters": table(end=",,\n"),
+    "blank lines": "\n" + table(end="\n,,,\n\n"),
+    "quoted": table(cell='"{}"'.format),
+    "numpy": "# counts\n" + table(" ", "{:.18e}".format),
+    "commented header": "# " + ",".join(["ms", *BIN_NAMES]) + "\n" + table(before=lambda row: [7]),
+    "units under the header": ",".join(["n", *BIN_NAMES]) + "\n" + "-," * 12 + "-\n" + table(before=lambda row: [row]),
+    "sorted columns": ",".join(BIN_NAMES[::-1]) + "\n" + "\n".join(",".join(map(str, row[::-1])) for row in COUNTS),
+    "three decimals": table(cell="{:.3f}".format),
+    "decimal commas": table(";", "{},00".format),
+    "grouped with commas": table(cell='"{:,}"'.format),
+    "grouped with points": table(";", lambda count: f"{count:,}".replace(",", ".")),
+    "grouped with spaces": table(";", lambda count: f"{count:,}".replace(",", "\N{NO-BREAK SPACE}")),
+    "grouped and decimal": table("\t", "{:,.2f}".format),
+    "titles": 'sep=,\nRun 7, "wall\nExposure,20\n\n' + ",".join(BIN_NAMES) + "\n" + table(),
+    "pandas": "," + ",".join(map(str, range(12))) + "\n" + table(before=lambda row: [row]),
+    "times as header": "ns;"
+    + ";".join(f"{0.25 * k:.2f}" for k in range(12))
+    + "\n"
+    + table(";", before=lambda row: [row]),
+    "named labels": ",".join(["ms", "zone", *BIN_NAMES, "total"])
+    + "\n"
+    + table(before=lambda r: [7, r], after=lambda r: [9]),
+    "clock and tag": table(before=lambda row: [f"2024-05-01 10:00:0{row}.123", f"#Z{row}"], after=lambda row: ["ok"]),
+    "tag first": table(before=lambda row: ["#Raw"]),
+    "totals": table(before=lambda row: [f"p{row}"]) + "Total," + ",".join(["5"] * 12) + "\n",
+    "repeated header": ",".join(BIN_NAMES) + "\n" + with_line(",".join(BIN_NAMES) + "\n"),
+    "boot message": with_line("sensor restarted, code 3\n"),
+    "stopped logger": table() + "12,31,2",
+    "logger joined late": "31,28,30,33\n" + table(),
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def saved(content, encoding="utf-8"):
+        (tmp_path / "a.csv").write_bytes(content.encode(encoding))
+        return tmp_path / "a.csv"
+
+    return saved
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("batch", [1, 1 << 20])
+def test_every_form_of_a_table_gives_the_same_counts(save, monkeypatch, form, batch):
+    monkeypatch.setattr(text, "_BATCH", batch)
+    np.testing.assert_array_equal(imported(save(FORMS[form]), shape="2x3"), COUNTS.reshape(2, 3, 12))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_encodings_of_windows_are_read(save, encoding):
+    for content in (table("\t"), "Durée µs\n" + table("\t")):
+        np.testing.assert_array_equal(imported(save(content, encoding))[0], COUNTS)
+
+
+@pytest.mark.parametrize(("form", "line"), [("stopped logger", 7), ("totals", 7), ("logger joined late", 1)])
+def test_the_user_is_told_of_lines_that_are_left_out(save, form, line):
+    assert ss.open_capture(save(FORMS[form])).notes[0].endswith(f"left out: {line}.")
+
+
+def test_a_header_that_lacks_a_bin_is_refused(save):
+    with pytest.raises(ss.FileError, match="missing"):
+        ss.open_capture(save(",".join(["bin 13", *BIN_NAMES[:-1]]) + "\n" + table()))
+
+
+def test_a_first_column_that_counts_rows_is_a_choice(save):
+    path = save(table(before=lambda row: [row + 1]))
+    with pytest.raises(ss.FileError, match="--columns=-,bins or --columns bins"):
+        ss.open_capture(path)
+    np.testing.assert_array_equal(imported(path, columns="-,bins")[0], COUNTS)
+    assert imported(path, columns="bins").shape == (1, 6, 13)
+
+
+def test_columns_called_x_and_y_place_each_histogram(save):
+    content = ",".join(["x", "y", *BIN_NAMES]) + "\n" + table(before=lambda row: [1 + row // 2, 1 + row % 2])
+    np.testing.assert_array_equal(imported(save(content)), COUNTS.reshape(3, 2, 12).transpose(1, 0, 2))
+
+
+def test_a_header_of_row_col_and_time_makes_a_list_of_photons(save):
+    capture = ss.open_capture(save("Time,Row,Col\n7,0,1\n9,1,0\n9,1,0\n"), gate="0:40")
+    assert np.argwhere(counts_of(capture)).tolist() == [[0, 1, 7], [1, 0, 9]]
+    assert capture.kept == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("1,2,3,4\n", "Line 4 .* 4 cells"),
+        ("1," * 13 + "1\n", "Line 4 .* 14 cells"),
+        ("1,2,,4,5,6,7,8,9,1,2,3\n", "Line 4 .* nothing in column 3"),
+        ("#N/A,2,3,4,5,6,7,8,9,1,2,3\n", "Line 4 .* '#N/A' in column 1"),
+        ("1,NaN,3,4,5,6,7,8,9,1,2,3\n", "Line 4 .* 'NaN' in column 2"),
+    ],
+)
+def test_a_broken_line_is_named(save, line, cause):
+    with pytest.raises(ss.FileError, match=cause):
+        ss.open_capture(save(with_line(line)))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["0.5\n4\n1.25\n", "0.5,4,1.25", "ns;counts\n0;0,5\n0,1;4\n0,2;1,25\n", "0 .5\n8 4\n16 1.25"],
+)
+def test_a_single_histogram_may_be_a_row_a_column_or_beside_its_times(save, content):
+    assert read_histogram(save(content)).tolist() == [0.5, 4, 1.25]
