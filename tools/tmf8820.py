@@ -24,7 +24,8 @@ def errors_mm(captures: list[dict], first: int) -> dict[str, float]:
     frames = [ss.quantize(ss.sketch_histograms([[capture["hists"][CENTRE]]], 10), bits=8) for capture in captures]
     known, rest = slice(first, None, 2), slice(1 - first, None, 2)
     calibration = ss.calibrate(zip(truth[known], frames[known], strict=True))
-    ours = np.array([ss.smle(frame, calibration, pfa=None).range_m.item() for frame in frames[rest]]) - truth[rest]
+    ours = np.array([ss.smle(frame, calibration, pfa=None).distance.item() for frame in frames[rest]]) - truth[rest]
+    assert calibration.scale
     on_chip = np.array([capture["distances"][0]["depths_1"][CENTRE] for capture in captures])
     theirs = np.polyval(np.polyfit(on_chip[known], truth[known], 3), on_chip[rest]) - truth[rest]
     return {

@@ -56,7 +56,7 @@ class Calibration:
             _check_settings(self.config, config)
         if self.background is not None and self.background.shape != (config.bins,):
             raise InputError(f"The calibration has {self.background.size} bins, but the frame has {config.bins}.")
-        for image in (self.hot, self.scale and self.scale.offsets_m):
+        for image in (self.hot, self.scale.offsets_m if self.scale else None):
             if image is not None and image.shape != config.shape:
                 raise InputError(f"The calibration has {image.shape} pixels, but the frame has {config.shape}.")
 

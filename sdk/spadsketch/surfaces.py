@@ -44,7 +44,7 @@ class Surfaces:
     @cached_property
     def range_m(self) -> NDArray[np.float64] | None:
         """Metres along the ray; None where there is no `scale`."""
-        return self.scale and self.scale.range_m(self.depth, self.photons / (self.exposure or 1))
+        return None if self.scale is None else self.scale.range_m(self.depth, self.photons / (self.exposure or 1))
 
     @property
     def unit(self) -> str:

@@ -92,7 +92,7 @@ def calibrate(
 
     calibration = Calibration(
         irf or IRF.gaussian(float(np.median([survey(frame).sigma for frame in frames]))),
-        hot=unlit and _hot_pixels(unlit),
+        hot=_hot_pixels(unlit) if unlit else None,
         fov_deg=None if fov_deg is None else field_of_view(fov_deg),
         config=config,
         chip=chip,

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..config import Config
+from ..files.captures import Capture
 from ..frame import Frame
 from ..irf import IRF
 from .harmonics import plan_harmonics
 from .pulse import Survey
-
-if TYPE_CHECKING:
-    from ..files.captures import Capture
 
 _SIZE = 20  # harmonics; no link limits them, and more add little but time
 _ARITHMETIC = ("sine", "degree", "word_bits", "table_bits", "phase_bits", "rounding")

@@ -7,7 +7,6 @@ surfaces are.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ from spadsketch_wire.config import MAX_BINS
 
 from ..config import Config
 from ..errors import InputError
+from ..files.captures import Capture
 from ..frame import Frame
 from ..geometry import LIGHT_M_PER_S
 from ..irf import IRF
@@ -24,14 +24,13 @@ from ..units import quantity, split
 from .model import check_frame
 from .noise import noise_of
 
-if TYPE_CHECKING:
-    from ..files.captures import Capture
-
 _MOST_PIXELS = 1 << 16  # more would not change the second digit
 _STANDS_OUT = 10  # standard deviations; one pixel of background gets there in 2 of 100,000 tries a harmonic
 _LADDER = 24  # harmonics of a survey: a step of 1.4 at 8,000 bins
 _NARROWEST = 0.3  # bins; the spread of a time stamp over its own bin
 _RESOLVED = 0.2  # sigma times the highest frequency; a narrower pulse takes under 4 % off the energy there
+_WIDEST = 1.5  # sigma times the lowest frequency; a wider pulse leaves a tenth of the energy there
+_WIDTHS = 400  # tried, under 3 % apart
 
 
 @dataclass(frozen=True)
@@ -66,11 +65,11 @@ def estimate_irf(data: Frame | Capture) -> IRF:
 
 def survey(data: Frame | Capture) -> Survey:
     """A capture is read once, at harmonics that span every width."""
-    frame = data.frame(_ladder(data.axis.period / data.axis.bin_size)) if hasattr(data, "axis") else data
+    frame = data.frame(_ladder(data.axis.period / data.axis.bin_size)) if isinstance(data, Capture) else data
     check_frame(frame)
     energy, pairs, deviation = _energy(frame)
     omega = frequencies(frame.config)
-    sigmas = np.geomspace(*np.maximum(_NARROWEST, [_RESOLVED / omega.max(), 1.5 / omega.min()]), 400)
+    sigmas = np.geomspace(max(_NARROWEST, _RESOLVED / omega.max()), max(_NARROWEST, _WIDEST / omega.min()), _WIDTHS)
     shapes = np.exp(-(np.outer(sigmas, omega) ** 2))
     norms = np.linalg.norm(shapes, axis=1)
     matches = shapes @ energy / norms

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -87,6 +87,8 @@ class Reconstructor:
         self._asked, self._window, self._notify = surfaces, Window(window), notify
         self._fov_deg = None if fov_deg is None else field_of_view(fov_deg)
         self._config: Config | None = None
+        self._last: Surfaces | None = None
+        self._surfaces, self._score, self._merges = surfaces, 0.0, window > 1
         self.frame: Frame | None = None
         self.calibration: Calibration | None = None
 
@@ -95,7 +97,7 @@ class Reconstructor:
         check_frame(frame)
         if frame.config != self._config:
             self._restart(frame.config)
-        self.frame = frame = self._window.push(frame) if self._window.length > 1 else frame
+        self.frame = frame = self._window.push(frame) if self._merges else frame
         if self._score < _SETTLED:
             self._consider(survey(frame), frame.config)
         if self.calibration is None:
@@ -123,9 +125,9 @@ class Reconstructor:
 
     def _restart(self, config: Config) -> None:
         self.calibration, self._config = self._known(config), config
-        self._score: float = _SETTLED if self.calibration else 0
+        self._score = _SETTLED if self.calibration else 0
         self._surfaces = self._asked
-        self._last: Surfaces | None = None
+        self._last = None
 
     def _known(self, config: Config) -> Calibration | None:
         if self._sigma is not None:
@@ -145,11 +147,10 @@ class Reconstructor:
     def _fit(self, frame: Frame, calibration: Calibration) -> Surfaces:
         fit = partial(self._estimator, frame, calibration)
         if self._surfaces:
-            return fit(self._surfaces)
+            warm = self._method == "srt3d" and self._last and self._last.depth.shape[2] == self._surfaces
+            return fit(self._surfaces, start=self._last) if warm else fit(self._surfaces)
         most = max(1, min(_MOST_SURFACES, len(frame.harmonics) // 2))
-        found = with_all_layers(cache(fit), calibration.irf.width, frame.config.period, most)
+        found = with_all_layers(fit, most, calibration.irf.width, frame.config.period, self._notify)
         if np.isfinite(found.depth).any():
             self._surfaces = found.depth.shape[2]
-        if found.depth.shape[2] > 1:
-            self._notify(f"Many pixels hold {self._surfaces} surfaces, so up to that many are fitted.")
         return found

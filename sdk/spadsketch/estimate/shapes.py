@@ -66,7 +66,7 @@ def _centred(frame: Frame, noise: Noise) -> NDArray[np.complex128]:
     return frame.sketch.reshape(frame.counts.size, -1) - mean - np.outer(frame.step, bias)
 
 
-def _tailed(measured: NDArray[np.complex128], omega: NDArray, period: float) -> tuple[IRF, NDArray[np.complex128]]:
+def _tailed(measured: NDArray, omega: NDArray, period: float) -> tuple[IRF, NDArray[np.complex128]]:
     """The Gaussian with tails that fits a spectrum of unknown height and delay, and the spectrum without those two."""
     decays = np.geomspace(min(0.1 / omega.max(), period / 8), period / 8, _TAILS)
     ratios = np.concatenate([[0], np.exp(-1 / decays)])
@@ -93,7 +93,7 @@ def _tailed(measured: NDArray[np.complex128], omega: NDArray, period: float) -> 
     ).x
     parts, gaussian = mixture(best)[0], core(best[0])
     padded = np.pad(gaussian.weights, (0, math.ceil(period)))[: math.ceil(period)]
-    shape = sum(part * lfilter([1 - ratio], [1, -ratio], padded) for part, ratio in zip(parts, ratios, strict=True))
+    shape = parts @ np.array([lfilter([1 - ratio], [1, -ratio], padded) for ratio in ratios])
     first, last = np.flatnonzero(shape > _FAINTEST * shape.max())[[0, -1]]
     kept = shape[first : last + 1]
     return IRF(kept / kept.sum(), gaussian.start + int(first)), undelayed(best[1]) / kept.sum()

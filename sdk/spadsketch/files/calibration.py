@@ -141,8 +141,9 @@ def _calibration(file: _File) -> Calibration:
     if file.scale:
         if not (file.scale.span[0] < file.scale.span[1] and file.scale.brightness[0] < file.scale.brightness[1]):
             raise ValueError("a span is empty")
-        offsets = file.scale.offsets_m
-        scale = RangeScale(**msgspec.structs.asdict(file.scale) | {"offsets_m": offsets and np.array(offsets)})
+        parts = msgspec.structs.asdict(file.scale)
+        parts["offsets_m"] = np.array(file.scale.offsets_m) if file.scale.offsets_m else None
+        scale = RangeScale(**parts)
     if file.hot:
         hot = np.zeros(file.hot.shape, bool)
         hot.flat[file.hot.pixels] = True

@@ -5,7 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
@@ -17,6 +19,7 @@ _DPI = 110
 # In inches. A fixed layout draws in half the time that matplotlib's layout engines take.
 _PANEL, _MARGIN, _HEADING, _GAP, _BAR, _LABELS = 4.2, 0.25, 0.4, 0.1, 0.14, 0.85
 _THINNEST = 0.25  # a panel's short side over its long one, so that a single line of pixels stays visible
+_STRETCHES = 48  # of the depth scale, each with its own rate of change in colour
 _ORDINALS = ("Nearest", "Second", "Third", "Fourth")
 
 
@@ -37,15 +40,17 @@ def write(found: Surfaces, path: Path, *, title: str = "") -> None:
     quantity = "range" if found.unit == "m" else "depth"
     for layer in range(layers):
         bottom = _MARGIN + (layers - 1 - layer) * row
+        distance, photons = found.distance[..., layer], found.photons[..., layer]
+        near_to_far = _limits(distance)
         panels = (
-            (quantity, found.distance, found.unit, "turbo_r", _limits(found.distance[..., layer])),
-            ("intensity", found.photons, "photons", "inferno", (0, _limits(found.photons[..., layer])[1])),
+            (quantity, distance, found.unit, _stretched(distance, near_to_far), near_to_far),
+            ("intensity", photons, "photons", colormaps["inferno"], (0, _limits(photons)[1])),
         )
         for place_in_row, (name, values, unit, colours, limits) in enumerate(panels):
             left = _MARGIN + place_in_row * max(column, 3)
             heading = f"{_ORDINALS[layer]} surface: {name}" if layers > 1 else name.capitalize()
             picture, bar = axes(left, bottom, width, height), axes(left + width + _GAP, bottom, _BAR, height)
-            _draw(picture, bar, values[..., layer], heading, unit, colours, limits)
+            _draw(picture, bar, values, heading, unit, colours, limits)
     figure.savefig(path, format="png")
 
 
@@ -60,8 +65,16 @@ def _limits(values: NDArray[np.floating]) -> tuple[float, float]:
     return (low, high) if high > low else (low - 0.5, high + 0.5)
 
 
+def _stretched(distance: NDArray[np.floating], limits: tuple[float, float]) -> Colormap:
+    """Colours that change faster where there are surfaces, so that a face keeps its relief before a far wall."""
+    counts, _ = np.histogram(distance[np.isfinite(distance)].astype(float), _STRETCHES, limits)
+    rates = np.sqrt(np.convolve(counts, [1, 2, 1], "same") + 0.1 * counts.mean() + 1)
+    places = np.interp(np.linspace(0, _STRETCHES, 1024), np.arange(_STRETCHES + 1), np.cumsum([0, *rates]))
+    return ListedColormap(colormaps["turbo_r"](0.03 + 0.92 * places / places[-1]))  # its very ends are nearly black
+
+
 def _draw(
-    picture: Axes, bar: Axes, values: NDArray, heading: str, unit: str, colours: str, limits: tuple[float, float]
+    picture: Axes, bar: Axes, values: NDArray, heading: str, unit: str, colours: Colormap, limits: tuple[float, float]
 ) -> None:
     image = picture.imshow(values, colours, vmin=limits[0], vmax=limits[1], aspect="auto", interpolation="nearest")
     picture.set_title(heading, loc="left", size=11, color=_INK, y=1)

@@ -33,7 +33,7 @@ def _header(found: Surfaces, count: int) -> bytes:
         "format binary_little_endian 1.0",
         f"comment spadsketch: {description(found)}{' ' * (_DIGITS - len(str(count)))}",
         f"element vertex {count}",
-        *(f"property {_TYPES[kind]} {name}" for name, kind, *_ in record(_COORDINATE).descr),  # type: ignore[index]
+        *(f"property {_TYPES[kind]} {name}" for name, kind, *_ in record(_COORDINATE).descr),
         "end_header\n",
     ]
     return "\n".join(lines).encode()

@@ -55,9 +55,11 @@ def _definition() -> bytes:
 
 def _point_cloud(rows: NDArray[np.void], time_ns: int) -> bytes:
     """CDR puts each 32-bit number at a multiple of 4 bytes, which the padding after text and single bytes keeps."""
-    layout = rows.dtype.fields or {}
+    layout = rows.dtype.descr
+    offsets = np.cumsum([0, *(np.dtype(kind).itemsize for _, kind, *_ in layout)])
     fields = (
-        _string(name) + struct.pack("<IB3xI", at, _DATATYPES[kind.str], 1) for name, (kind, at, *_) in layout.items()
+        _string(name) + struct.pack("<IB3xI", offset, _DATATYPES[kind], 1)
+        for (name, kind, *_), offset in zip(layout, offsets, strict=False)
     )
     return b"".join(
         (
