@@ -99,9 +99,10 @@ def choose_axis(source: Source, options: Options) -> TimeAxis:
     live = range(max(live.start, gate.start), min(live.stop, gate.stop))
     if not live:
         raise InputError(f"--live {options.live} lies outside the gate {gate.start}:{gate.stop}; make them overlap.")
-    if options.gate is None and not source.stated and not period:  # whole bins, counted from the laser pulse
+    if options.gate is None and not source.stated:  # whole bins, counted from the laser pulse
         widened = range(gate.start // size * size, -(-gate.stop // size) * size)
-        gate, live = widened, widened if live == gate else live
+        widened = widened[: math.ceil(period or len(widened))]
+        gate, live = widened, widened if live == gate else range(live.start, min(live.stop, widened.stop))
     axis = TimeAxis(gate, size, period or len(gate), live, tick_ps)
     if not 3 <= axis.bins <= MAX_BINS:
         raise InputError(

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from .cubes import layouts
 from .options import names
-from .source import Entry, printable
+from .source import Entry, one_line
 from .stamps import LISTS
 from .stored import Array, Cells, Channel, Other, Variable
 
@@ -32,13 +32,13 @@ def column_role(name: str) -> str | None:
 def entries(variables: Variables) -> list[Entry]:
     found, likely = [], candidates(variables)
     for name in [*variables, *(name for name in likely if name not in variables)]:
-        pick = "" if likely == [name] else option(variables, name)
+        pick = option(variables, name) if name else ""
         if name in variables:
             shape, contents, readings = variables[name].shape, holds(variables[name]), ways(variables[name])
         else:
             shape, contents = (length(variables[names(name)[0]]),), "list of time stamps"
             readings = ["--shape ROWSxCOLS" if len(names(name)) == 2 else ""]
-        found.append(Entry(printable(name), shape, contents, tuple(f"{pick} {way}".strip() for way in readings)))
+        found.append(Entry(one_line(name), shape, contents, tuple(f"{pick} {way}".strip() for way in readings)))
     return found
 
 
@@ -72,13 +72,13 @@ def option(variables: Variables, name: str) -> str:
     """The option that picks a variable, safe to paste into a shell."""
     if isinstance(variables.get(name), Channel):
         return f"--channel {name}"
-    return f"--variable{'=' if name.startswith('-') else ' '}{shlex.quote(printable(name))}"
+    return f"--variable{'=' if name.startswith('-') else ' '}{shlex.quote(one_line(name))}"
 
 
 def holds(variable: Variable) -> str:
     if isinstance(variable, Array):
         return variable.dtype.name
-    return "cells of time stamps" if isinstance(variable, Cells) else printable(variable.holds)
+    return "cells of time stamps" if isinstance(variable, Cells) else one_line(variable.holds)
 
 
 def length(variable: Variable) -> int:

@@ -20,7 +20,8 @@ from .stored import Array
 
 _ORDER = ("frames", "rows", "cols", "bins")
 _SAMPLE_BYTES = 1 << 23
-_MOST_GRAINS = 4  # pieces may grow by this factor to cover a file's own chunks
+_TILE = 48  # pixels; no power of two, whose multiples would crowd into one set of the cache
+_MOST_GRAINS = 2  # pieces may grow by this factor to cover a file's own chunks
 
 
 def layouts(shape: tuple[int, ...]) -> list[str]:
@@ -108,11 +109,27 @@ class _Cube:
         counts = counts.transpose([self.axes.index(axis) for axis in _ORDER if axis in self.axes])
         if "frames" in self.axes:
             counts = counts.sum(0, dtype=np.uint64)
-        return Histograms(counts.reshape(-1, self.size("bins")), rows.start * self.size("cols") + cols.start)
+        return Histograms(
+            _row_major(counts).reshape(-1, self.size("bins")), rows.start * self.size("cols") + cols.start
+        )
 
 
 def _slices(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def _row_major(counts: NDArray) -> NDArray:
+    """Where time is the slow axis, NumPy's own copy misses the cache at each value; this goes tile by tile."""
+    if counts.flags.c_contiguous or counts.ndim < 2 or counts.strides[-1] == min(counts.strides):
+        return counts
+    turned = np.empty(counts.shape, counts.dtype)
+    source, target = (array.reshape(-1, *counts.shape[-2:]) for array in (counts, turned))
+    if source.strides[0] < source.strides[1] and len(source) > 1:
+        source, target = source.swapaxes(0, 1), target.swapaxes(0, 1)
+    for line in range(len(source)):
+        for pixels in _slices(source.shape[1], _TILE):
+            target[line, pixels] = source[line, pixels].copy("F")
+    return turned
 
 
 def _unsigned(values: NDArray) -> NDArray:

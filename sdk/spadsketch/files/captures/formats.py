@@ -18,7 +18,7 @@ from ...errors import FileError, SpadsketchError
 from .contents import entries
 from .options import Options
 from .selection import select_histogram, select_image
-from .source import Entry, Source, printable
+from .source import Entry, Source, one_line
 
 # A reader has `variables(path)`. It is imported on use, because some need large packages.
 _READERS = {
@@ -74,7 +74,7 @@ def reading(path: Path) -> Iterator[None]:
             raise FileError(f"{path} cannot be read ({error.strerror}); check the path.") from error
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.ENOMEM):
             raise FileError(f"{path} cannot be unpacked ({error.strerror}); free some, or set TMPDIR.") from error
-        cause = printable(str(error)[:200].rstrip(".")) or type(error).__name__
+        cause = one_line(str(error)[:200].rstrip(".")) or type(error).__name__
         raise FileError(f"{path} is damaged or is no {path.suffix} file ({cause}); save it again.") from error
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 import zipfile
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,8 @@ from numpy.lib import format as npy
 from ...errors import FileError
 from .mapped import Place, mapped, unpacked, unzipped
 from .stored import Array, Other, Variable
+
+_LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip member: the lengths of its name and its extra field
 
 
 def variables(path: Path) -> dict[str, Variable]:
@@ -28,16 +31,25 @@ def variables(path: Path) -> dict[str, Variable]:
         for member in archive.infolist():
             if member.filename.endswith(".npy"):
                 with archive.open(member) as file:
-                    place = unpacked(partial(unzipped, path, member))
-                    found[member.filename.removesuffix(".npy")] = _array(path, file, member.file_size, place)
+                    found[member.filename.removesuffix(".npy")] = _array(path, file, *_member(path, member))
     return found
 
 
-def _array(path: Path, file: IO[bytes], size: int, place: Place) -> Variable:
+def _member(path: Path, member: zipfile.ZipInfo) -> tuple[int, Place, int]:
+    """Its size, and where its bytes start."""
+    if member.compress_type != zipfile.ZIP_STORED:
+        return member.file_size, unpacked(partial(unzipped, path, member)), 0
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        start = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))) + file.tell()
+    return min(member.file_size, path.stat().st_size - start), lambda: path, start
+
+
+def _array(path: Path, file: IO[bytes], size: int, place: Place, start: int = 0) -> Variable:
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, fortran, dtype = read_header(file)
     if dtype.kind not in "buif":
         return Other(shape, "pickled objects (never loaded)" if dtype.hasobject else str(dtype))
     if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > size - file.tell():
         raise FileError(f"{path} is too short for the array of shape {shape} that it announces; copy or save it again.")
-    return mapped(place, file.tell(), shape, dtype, fortran=fortran)
+    return mapped(place, start + file.tell(), shape, dtype, fortran=fortran)

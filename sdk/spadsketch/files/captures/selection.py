@@ -14,7 +14,7 @@ from ...photons import Photons
 from .contents import Variables, candidates, holds, length, option, ways
 from .cubes import cube_source, layouts
 from .options import Options, names, whole
-from .source import MAX_NUMBERS, MAX_TICKS, Source, Tally, choose, printable
+from .source import MAX_NUMBERS, MAX_TICKS, Source, Tally, choose, one_line
 from .stamps import LISTS, cells_source, list_source
 from .stored import Array, Cells, Channel, Other, Variable
 
@@ -68,10 +68,10 @@ def _only(path: Path, variables: Variables, found: list[str], wanted: str) -> st
 
 
 def _get(path: Path, variables: Variables, name: str) -> Variable:
-    variable = {printable(known): it for known, it in variables.items()}.get(printable(name).strip("/"))
+    variable = {one_line(known): it for known, it in variables.items()}.get(one_line(name).strip("/"))
     if variable is None:
         others = [option(variables, known) for known in variables if known] or ["no --variable"]
-        raise choose(path, f"holds nothing called {printable(name)}", others)
+        raise choose(path, f"holds nothing called {one_line(name)}", others)
     if math.prod(variable.shape) > MAX_NUMBERS:
         raise FileError(f"{path} holds {_summary(variable)}, over the limit of {MAX_NUMBERS:,} values; split it.")
     return variable

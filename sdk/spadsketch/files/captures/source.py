@@ -13,6 +13,7 @@ from spadsketch_wire.config import MAX_VALUES
 
 from ...errors import FileError
 from ...photons import Histograms, Photons
+from ...text import printable
 
 MAX_PIXELS = MAX_VALUES // 4  # 4096 x 4096
 MAX_TICKS = 1 << 22  # in one saved histogram
@@ -83,9 +84,9 @@ def check_size(path: Path, shape: Sequence[int], ticks: int = 1) -> None:
         raise FileError(f"{path} holds histograms of {ticks:,} bins, over the limit of {MAX_TICKS:,}; check --axes.")
 
 
-def printable(text: str) -> str:
-    """Text from a file, with the characters that a terminal would obey written out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+def one_line(text: str) -> str:
+    """Text from a file, safe to show inside a sentence."""
+    return printable(text).replace("\n", "\\n")
 
 
 def choose(path: Path, problem: str, options: Sequence[str]) -> FileError:

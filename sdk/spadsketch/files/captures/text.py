@@ -18,7 +18,7 @@ from ...errors import FileError
 from .contents import column_role
 from .mapped import mapped, unpacked
 from .numerals import is_number, parse
-from .source import printable
+from .source import one_line
 from .stamps import LISTS
 from .stored import Array, Variable
 from .text_layout import TextLayout, split
@@ -123,7 +123,7 @@ class _Table:
         for number, line in zip(numbers, lines, strict=True):
             for column, cell in zip(self.columns, line.split("\t"), strict=False):
                 if not is_number(cell):
-                    found = repr(printable(cell[:40])) if cell.strip() else "nothing"
+                    found = repr(one_line(cell[:40])) if cell.strip() else "nothing"
                     raise FileError(
                         f"Line {number} of {self.path} has {found} in column {column + 1}; put a number there."
                     )
