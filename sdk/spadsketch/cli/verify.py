@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import InputError
 from .capture_options import CaptureOptions
 from .options import Baud, Json, SketchOptions, SourceName, Whole, open_source
 from .report import report
@@ -18,6 +19,7 @@ def verify(
     /,
     *,
     photons: Path | None = None,
+    vectors: Path | None = None,
     seed: Whole = None,
     baud: Baud = None,
     json: Json = False,
@@ -30,8 +32,14 @@ def verify(
 
     Args:
         photons: A capture to send through the board in place of the pattern.
+        vectors: A folder that `vectors` wrote. SOURCE is then a test bench's dump: a file, or a folder of them.
         seed: The pattern's seed; a new one each time by default.
     """
+    if vectors:
+        if (photons, seed, baud, sketch, capture) != (None,) * 5:
+            raise InputError("The vectors hold the photons and the settings of a dump; give no other options.")
+        return _verify_dump(Path(source), vectors, json)
+
     from ..board import verification
 
     settings, pieces = (sketch or SketchOptions()).settings(), None
@@ -46,6 +54,14 @@ def verify(
         report(
             {name: board.info.get(name) for name in ("chip", "interpreter", "kernel")} | facts(outcome), as_json=json
         )
+    return int(not outcome)
+
+
+def _verify_dump(dump: Path, vectors: Path, json: bool) -> int:
+    from ..lab import check_dump
+
+    outcome = check_dump(dump, vectors)
+    report({"files": outcome.files, "first_difference": outcome.difference, "passed": bool(outcome)}, as_json=json)
     return int(not outcome)
 
 

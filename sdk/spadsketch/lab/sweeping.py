@@ -1,0 +1,142 @@
+"""Designs against scenes, with the same photons for every design."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import as_completed
+from itertools import groupby
+
+from ..errors import InputError
+from ..estimate.model import model_of
+from ..estimate.thresholds import check_pfa
+from .arithmetic import may_overflow
+from .budgeting import count_bits
+from .designs import Design
+from .evaluation import AnyScene, Rival, evaluate, forget_scenes, payload_bits
+from .journal import Journal, fingerprint
+from .links import check_positive
+from .peers import PEERS
+from .results import Result
+from .scenes import check_entries
+from .workers import workers
+
+MAX_RESULTS = 1_000_000
+_BATCH = 12  # designs in one piece of work, which is what a kill can cost each core
+_BUDGETS = 5  # at which the peers are drawn by default
+
+# One core's seconds, to within a factor of a few: for a design, for each value of each occupied bin, for each value
+# of each pixel, and for a pixel of a peer.
+_DESIGN_S, _TERM_S, _VALUE_S, _PEER_S = 0.03, 1e-9, 1e-7, 5e-5
+
+Entrant = Design | Rival
+
+
+def sweep(
+    scenes: AnyScene | Iterable[AnyScene],
+    designs: Design | Iterable[Design],
+    *,
+    peers: bool | Iterable[float] = False,
+    pfa: float = 1e-3,
+    scheduler: str | None = None,
+    journal: str | os.PathLike[str] | None = None,
+    max_hours: float = 24,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Result]:
+    """A result for each design on each scene, in that order. It is the same wherever and in however many goes it ran.
+
+    Args:
+        peers: Also score coarse binning, linear splines, Gray codes and equi-depth histograms: at these bits a pixel,
+            or with True at five budgets that span the designs'.
+        pfa: The chance of a false alarm that detection is set to.
+        scheduler: The address of a Dask scheduler, whose workers have spadsketch and see any capture at the same path.
+        journal: A file that keeps each result as it comes. Those that it holds already are not computed again.
+        max_hours: A sweep that is expected to take longer is refused.
+        progress: Called with (done, total).
+    """
+    scenes = [scenes] if isinstance(scenes, AnyScene) else list(scenes)
+    designs = [designs] if isinstance(designs, Design) else list(designs)
+    if not (scenes and all(isinstance(scene, AnyScene) for scene in scenes)):
+        raise InputError("A sweep needs one or more scenes, each a Scene or a CapturedScene.")
+    if not (designs and all(isinstance(design, Design) for design in designs)):
+        raise InputError("A sweep needs one or more designs; `grid` makes them.")
+    check_size(len(scenes), len(designs))
+    pfa, budgets = check_pfa(pfa), peers if isinstance(peers, bool) else list(peers)
+    check_positive("max_hours", max_hours)
+    rivals = [_rivals(scene, designs, budgets) for scene in scenes]
+
+    with workers(scheduler) as (executor, threads):
+        hours = sum(map(_seconds, scenes, [designs] * len(scenes), rivals)) / threads / 3600
+        if hours > max_hours:
+            raise InputError(
+                f"This sweep would take about {hours:.2g} hours on {threads} cores, over the limit of {max_hours:g}; "
+                "use fewer designs, scenes or pixels, more cores, or a higher --max-hours."
+            )
+        _check_fit(scenes, designs)
+        kept, order, jobs = Journal(journal), [], {}
+        names = {entrant: fingerprint(entrant, pfa) for entrant in {*designs}.union(*rivals)}
+        for scene, own in zip(scenes, rivals, strict=True):
+            prefix = fingerprint(scene)
+            entrants: list[Entrant] = [*designs, *own]
+            keys = {entrant: prefix + names[entrant] for entrant in entrants}
+            order += keys.values()
+            for batch in _batches([entrant for entrant, key in keys.items() if key not in kept.results]):
+                jobs[executor.submit(evaluate, scene, batch, pfa)] = [keys[entrant] for entrant in batch]
+        done = len(order) - sum(map(len, jobs.values()))
+        try:
+            progress(done, len(order))
+            for job in as_completed(jobs):
+                for key, result in zip(jobs[job], job.result(), strict=True):
+                    kept.add(key, result)
+                progress(done := done + len(jobs[job]), len(order))
+        finally:
+            forget_scenes()
+    return [result for key in order if (result := kept.results[key])]
+
+
+def check_size(scenes: int, designs: int) -> None:
+    if scenes * designs > MAX_RESULTS:
+        raise InputError(
+            f"{designs:,} designs on {scenes:,} scenes are over the limit of {MAX_RESULTS:,} results, and would take "
+            "days; use a smaller grid."
+        )
+
+
+def _rivals(scene: AnyScene, designs: Sequence[Design], budgets: bool | list[float]) -> list[Rival]:
+    if budgets is True:
+        least, most = (pick(map(payload_bits, designs)) for pick in (min, max))
+        payloads = {round(least * (most / least) ** (step / (_BUDGETS - 1))) for step in range(_BUDGETS)}
+        budgets = [round(count_bits(scene.level[0])) + payload for payload in sorted(payloads)]
+    for budget in budgets or ():
+        check_positive("A peer's bits a pixel", budget)
+    return [Rival(name, float(budget)) for name in PEERS for budget in budgets or ()]
+
+
+def _seconds(scene: AnyScene, designs: Sequence[Design], rivals: Sequence[Rival]) -> float:
+    image, values = scene.image, 2 * sum(len(design.numbers) for design in designs)
+    each = values * (_TERM_S * min(scene.level[0], image.bins) + _VALUE_S) + _PEER_S * len(rivals)
+    return _DESIGN_S * len(designs) + image.pixels * each
+
+
+def _check_fit(scenes: Sequence[AnyScene], designs: Sequence[Design]) -> None:
+    """Raise now what would otherwise be raised hours in."""
+    for image, irf in {(scene.image, scene.irf) for scene in scenes}:
+        configs = {design: design.config(image) for design in designs}
+        for harmonics in {design.numbers for design in designs}:
+            model_of(image.changed(harmonics=harmonics), irf)
+        photons = max(scene.level[0] for scene in scenes if scene.image == image)
+        if any(d.overflow != "wrap" and may_overflow(2 * photons, config, d) for d, config in configs.items()):
+            check_entries(image.pixels, photons, "Accumulators that saturate or stop take every photon in turn, which")
+
+
+def _batches(entrants: Sequence[Entrant]) -> Iterator[tuple[Entrant, ...]]:
+    """Peers first and alone, because they take longest. Designs with the same harmonics share their float reference."""
+    yield from ((entrant,) for entrant in entrants if isinstance(entrant, Rival))
+    designs = sorted((entrant for entrant in entrants if isinstance(entrant, Design)), key=_shared_work)
+    for _, group in groupby(designs, lambda design: design.harmonics):
+        alike = tuple(group)
+        yield from (alike[start : start + _BATCH] for start in range(0, len(alike), _BATCH))
+
+
+def _shared_work(design: Design) -> tuple:
+    return str(design.harmonics), design.sine, design.degree, design.table_bits, design.phase_bits, design.bits
