@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .alignment import Alignment
 from .config import Config
 from .errors import InputError
 from .frame import Frame
@@ -25,6 +27,7 @@ class Calibration:
     Attributes:
         background: (bins,) the share of the background in each bin; None where it is flat over the live range.
         hot: (rows, cols) pixels that count far more than the rest in the dark. They are treated as lost.
+        offsets: (rows, cols) bins by which each pixel is late. Depths come without them.
         scale: From bins to metres; None takes it from the frame's bin width.
         fov_deg: The field of view, edge to edge: across, or across and down.
         config: That of the frames it was measured on; None fits any.
@@ -35,6 +38,7 @@ class Calibration:
     irf: IRF = field(repr=False)
     background: NDArray[np.float64] | None = field(default=None, repr=False)
     hot: NDArray[np.bool_] | None = field(default=None, repr=False, kw_only=True)
+    offsets: NDArray[np.float64] | None = field(default=None, repr=False, kw_only=True)
     scale: RangeScale | None = field(default=None, kw_only=True)
     fov_deg: FieldOfView | None = field(default=None, kw_only=True)
     config: Config | None = field(default=None, repr=False, kw_only=True)
@@ -56,13 +60,15 @@ class Calibration:
             _check_settings(self.config, config)
         if self.background is not None and self.background.shape != (config.bins,):
             raise InputError(f"The calibration has {self.background.size} bins, but the frame has {config.bins}.")
-        for image in (self.hot, self.scale.offsets_m if self.scale else None):
+        for image in (self.hot, self.offsets):
             if image is not None and image.shape != config.shape:
                 raise InputError(f"The calibration has {image.shape} pixels, but the frame has {config.shape}.")
 
     def prepare(self, frame: Frame) -> Frame:
         """The frame to fit. Refuses one that this calibration was not made for."""
         self.check(frame.config)
+        if self.offsets is not None:
+            frame = _alignment(self, frame.config).apply(frame)
         return frame if self.hot is None else replace(frame, received=frame.received & ~self.hot)
 
     def locate(self, surfaces: Surfaces, frame: Frame) -> Surfaces:
@@ -76,6 +82,12 @@ class Calibration:
             time_ns=frame.time_ns,
             exposure=frame.live_us / scale.frame_us if frame.live_us and scale and scale.frame_us else None,
         )
+
+
+@lru_cache(maxsize=4)
+def _alignment(calibration: Calibration, config: Config) -> Alignment:
+    assert calibration.offsets is not None
+    return Alignment(config, calibration.offsets, calibration.irf, calibration.background)
 
 
 def _check_settings(measured: Config, config: Config) -> None:

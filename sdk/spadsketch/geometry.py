@@ -6,7 +6,7 @@ Points stand in the sensor's optical frame, which is right-handed: x to the righ
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
 
@@ -24,14 +24,13 @@ LIGHT_M_PER_S = 299_792_458.0
 FieldOfView = tuple[float, ...]  # degrees from edge to edge: across alone, for square pixels, or across and down
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class RangeScale:
-    """Range along the ray: `zero_m + bin_m * depth`, plus the bend, the pixel's offset and the range walk.
+    """Range along the ray: `zero_m + bin_m * depth`, plus the bend and the range walk.
 
     Attributes:
         wrap: (start, period). Time is circular, and depths are taken from the turn that begins at `start`.
         bend_m: A Chebyshev series over the depths in `span`. Outside them it keeps its end values.
-        offsets_m: (rows, cols).
         walk_m: A Chebyshev series over the root of a return's brightness, which likewise keeps its end values.
         brightness: The least and the most that were measured, in signal photons a frame.
         frame_us: The live time of such a frame; 0 where it is not known.
@@ -42,7 +41,6 @@ class RangeScale:
     wrap: tuple[float, float] | None = None
     bend_m: tuple[float, ...] = ()
     span: tuple[float, float] = (0.0, 1.0)
-    offsets_m: NDArray[np.float64] | None = field(default=None, repr=False)
     walk_m: tuple[float, ...] = ()
     brightness: tuple[float, float] = (0.0, 1.0)
     frame_us: float = 0.0
@@ -56,13 +54,10 @@ class RangeScale:
         return cls(bin_m, bin_m * config.gate_start)
 
     def range_m(self, depth: NDArray[np.floating], brightness: NDArray[np.floating]) -> NDArray[np.float64]:
-        """Arrays are (rows, cols, surfaces)."""
         bins = depth.astype(float) if self.wrap is None else wrapped(depth, *self.wrap)
         metres = self.zero_m + self.bin_m * bins
         if self.bend_m:
             metres += chebval(placed(bins, self.span), self.bend_m)
-        if self.offsets_m is not None:
-            metres += self.offsets_m[..., None]
         if self.walk_m:
             metres += chebval(placed(np.sqrt(brightness), np.sqrt(self.brightness)), self.walk_m)
         return metres

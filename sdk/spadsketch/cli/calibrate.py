@@ -136,7 +136,6 @@ def _facts(calibration: Calibration) -> dict[str, object]:
     scale, config = calibration.scale, calibration.config
     assert scale
     assert config
-    assert scale.offsets_m is not None
     return {
         "chip": calibration.chip or None,
         "harmonics": config.harmonics,
@@ -144,7 +143,7 @@ def _facts(calibration: Calibration) -> dict[str, object]:
         "background": "flat" if calibration.background is None else "shaped",
         "hot_pixels": 0 if calibration.hot is None else int(calibration.hot.sum()),
         "bin_mm": round(1e3 * scale.bin_m, 4),
-        "offsets_rms_mm": round(1e3 * float(scale.offsets_m.std()), 2),
+        "offsets_rms_mm": 0 if calibration.offsets is None else round(1e3 * scale.bin_m * calibration.offsets.std(), 2),
         "range_degree": max(1, len(scale.bend_m) - 1),
         "range_walk": bool(scale.walk_m),
         "error_rms_mm": calibration.error_m and round(1e3 * calibration.error_m, 2),

@@ -27,7 +27,8 @@ from .smle import smle
 _HOT = 5  # times the median count in the dark
 _HOT_SCORE = 6  # standard deviations beyond that, so that no pixel is hot by chance
 _LEAST_LIT = 0.5  # of the pixels must see each target
-_ROUNDS = 2  # of aligning the returns and measuring the pulse
+_ROUNDS = 2  # for the pulse and for the offsets: the second works on depths that the first has put right
+_DECIMALS = 4  # of an offset in bins, which keeps the file short
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,11 @@ def calibrate(
         calibration = replace(calibration, irf=pulse_shape(frames, found, calibration.background))
 
     frame_us = float(np.median([scene.frame_us for _, scene in scenes]))
-    scale, error_m = fit_scale(_sightings(scenes, calibration, frame_us), config)
+    offsets = np.zeros(config.shape)
+    for _ in range(_ROUNDS):
+        scale, late, error_m = fit_scale(_sightings(scenes, calibration, frame_us), config)
+        offsets = (offsets + late).round(_DECIMALS)
+        calibration = replace(calibration, offsets=offsets if offsets.any() else None)
     return replace(calibration, scale=replace(scale, frame_us=frame_us), error_m=error_m)
 
 

@@ -43,8 +43,11 @@ class Sightings:
         return np.nan_to_num(1 / (self.depth_std**2 + np.nanmedian(self.depth_std) ** 2 + 1e-12))
 
 
-def fit_scale(seen: Sightings, config: Config) -> tuple[RangeScale, float | None]:
-    """The simplest scale that predicts left-out distances about as well as any, and its RMS error on all of them."""
+def fit_scale(seen: Sightings, config: Config) -> tuple[RangeScale, NDArray[np.float64], float | None]:
+    """The simplest scale that predicts left-out distances about as well as any.
+
+    With it come the (rows, cols) bins by which each pixel is late, and the RMS error in metres if it can be told.
+    """
     nominal, places = RangeScale.nominal(config), np.unique(seen.distances, return_inverse=True)[1]
     if not (nominal or places.any()):
         raise InputError("One distance gives no scale where the bin width is unknown; add another, or --bin-width.")
@@ -63,13 +66,11 @@ def fit_scale(seen: Sightings, config: Config) -> tuple[RangeScale, float | None
     offsets = _mean(residuals, seen.weights, 0)
     zero_m = scale.zero_m + float(np.nanmean(offsets))
     scale = replace(
-        scale,
-        zero_m=zero_m,
-        offsets_m=np.nan_to_num(offsets - np.nanmean(offsets)).reshape(config.shape),
-        wrap=(_wrap_start(-zero_m / scale.bin_m, scale.span, config.period), config.period),
+        scale, zero_m=zero_m, wrap=(_wrap_start(-zero_m / scale.bin_m, scale.span, config.period), config.period)
     )
+    late = np.nan_to_num(np.nanmean(offsets) - offsets).reshape(config.shape) / scale.bin_m
     freedom = np.isfinite(residuals).sum() - lit.size - degree - walk
-    return scale, float(np.sqrt(np.nansum((residuals - offsets) ** 2) / freedom)) if freedom > 0 else None
+    return scale, late, float(np.sqrt(np.nansum((residuals - offsets) ** 2) / freedom)) if freedom > 0 else None
 
 
 class _Curve:
@@ -88,7 +89,7 @@ class _Curve:
         """Without its zero and offsets."""
         terms, _ = self._fit(degree, walk, np.ones(len(self._rest), bool))
         return RangeScale(
-            self._bin_m + (2 * terms[0] / np.ptp(self._span) if degree else 0),
+            self._bin_m + (2 * terms[0] / float(np.ptp(self._span)) if degree else 0),
             bend_m=(0.0, 0.0, *terms[1:degree]) if degree > 1 else (),
             span=self._span,
             walk_m=(0.0, *terms[degree:]) if walk else (),

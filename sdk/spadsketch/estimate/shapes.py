@@ -56,7 +56,9 @@ def pulse_shape(frames: Sequence[Frame], found: Sequence[Surfaces], background: 
         shares, variance = shares + weights @ share, variance + weights**2 @ (0.5 / counts)
     pulse, spectrum = _tailed(total / shares, omega, config.period)
     terms = np.exp(1j * np.outer(pulse.start + np.arange(pulse.weights.size), omega)).view(np.float64)
-    weights = _closest(pulse.weights, terms, spectrum.view(np.float64), variance / shares**2 + _MODEL_ERROR**2)
+    # What the tails miss counts as doubt. It may lie outside the pulse, where no bending would reach it.
+    doubt = variance / shares**2 + _MODEL_ERROR**2 + np.mean(abs(spectrum - pulse.spectrum(omega)) ** 2)
+    weights = _closest(pulse.weights, terms, spectrum.view(np.float64), doubt)
     return IRF(weights, -int(weights.argmax()))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,7 +46,6 @@ class _Scale(Struct, forbid_unknown_fields=True):
     wrap: tuple[float, Positive] | None
     bend_m: tuple[float, ...]
     span: tuple[float, float]
-    offsets_m: list[list[float]] | None
     walk_m: tuple[float, ...]
     brightness: tuple[Amount, Amount]
     frame_us: Amount
@@ -63,6 +62,7 @@ class _File(_Head, forbid_unknown_fields=True):
     error_m: Amount | None
     scale: _Scale | None
     hot: _Hot | None
+    offsets: list[list[float]] | None
     irf: _Pulse
     background: list[Amount] | None
 
@@ -110,8 +110,9 @@ def encode(calibration: Calibration) -> bytes:
         "config": config and {name: getattr(config, name) for name in (*BOUND, "harmonics")},
         "fov_deg": calibration.fov_deg,
         "error_m": calibration.error_m,
-        "scale": scale and {field.name: getattr(scale, field.name) for field in fields(scale)},
+        "scale": scale and asdict(scale),
         "hot": None if hot is None else {"shape": hot.shape, "pixels": np.flatnonzero(hot)},
+        "offsets": calibration.offsets,
         "irf": {"weights": irf.weights, "start": irf.start, "sigma": irf.sigma},
         "background": calibration.background,
     }
@@ -141,9 +142,7 @@ def _calibration(file: _File) -> Calibration:
     if file.scale:
         if not (file.scale.span[0] < file.scale.span[1] and file.scale.brightness[0] < file.scale.brightness[1]):
             raise ValueError("a span is empty")
-        parts = msgspec.structs.asdict(file.scale)
-        parts["offsets_m"] = np.array(file.scale.offsets_m) if file.scale.offsets_m else None
-        scale = RangeScale(**parts)
+        scale = RangeScale(**msgspec.structs.asdict(file.scale))
     if file.hot:
         hot = np.zeros(file.hot.shape, bool)
         hot.flat[file.hot.pixels] = True
@@ -153,6 +152,7 @@ def _calibration(file: _File) -> Calibration:
         IRF(np.array(file.irf.weights), file.irf.start, file.irf.sigma),
         None if file.background is None else np.array(file.background),
         hot=hot,
+        offsets=None if file.offsets is None else np.array(file.offsets),
         scale=scale,
         fov_deg=file.fov_deg,
         config=None if file.config is None else Config(**file.config),
