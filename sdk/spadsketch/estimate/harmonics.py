@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,7 +111,7 @@ def _waves(harmonics: NDArray, top: int) -> NDArray[np.float32]:
 def _spread_out(energy: NDArray[np.float64], size: int, top: int) -> tuple[int, ...]:
     """One harmonic from each of `size` bands up to `top`, each in turn chosen to lower the side lobes."""
     edges = np.rint(np.arange(size + 1) + (top - size) * np.linspace(0, 1, size + 1) ** 1.3).astype(int)
-    bands = [np.arange(high, low, -1)[:_CHOICES] for low, high in zip(edges, edges[1:], strict=False)]
+    bands = [np.arange(high, low, -1)[:_CHOICES] for low, high in pairwise(edges)]
     total = sum(energy[band].mean() for band in bands)
     terms = [(_waves(band, top)[:, 4:] - 1) * np.float32(_SHARPNESS / total * energy[band, None]) for band in bands]
     chosen = [len(band) // 2 for band in bands]

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from .._jit import inlined
 
 WIDTH = 32  # two of the widest registers, so that one's latency hides behind the other's
+GRAIN = 64 * WIDTH  # pixels in a thread's least piece of a light kernel
 
 Lanes = Any  # one value a pixel
 Rows = Any  # an array of `Lanes`

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .._jit import kernel, spread
 from ..frame import Frame
 from .descent import LEAST_SHARE, Work, choose, descend, linearise, work_for
+from .few import FEWEST
 from .filters import best_filter, filter_table
 from .lanes import WIDTH, Lanes, Rows, anywhere, fill, matrix, rows, save, subroutine, where
 from .matrices import add_outer, cholesky, dot, quadratic, solve_lower, solve_upper
@@ -19,7 +20,7 @@ from .moments import BLUR, SHARE, TURN, Tables, atom, covariance, tables_of
 from .noise import load, pixels_of
 from .peaks import in_bins
 from .single import LEAST_WHITE
-from .thresholds import FEWEST, levels_at, passes
+from .thresholds import levels_at, passes
 
 _DEPTH, _DEVIATION, _PHOTONS, _BROADENING = range(4)
 
@@ -34,7 +35,7 @@ def fit_mixture(
 ) -> NDArray[np.float32]:
     """(4, pixels, surfaces) depths, their standard deviations, photons and broadening, nearest first.
 
-    `levels` holds two tables: for the peak that shows a first surface, and for the misfit that shows one more.
+    `levels` holds the tables of `peak_levels` and `energy_levels`.
     """
     out = np.empty((4, frame.counts.size, surfaces), np.float32)
     tables = (model.noise.centring, tables_of(model), filter_table(model), levels)
@@ -63,16 +64,19 @@ def _fit(
         for k in range(surfaces):
             for value in range(4):
                 found[k, value] = result[k, value] = fill(np.nan)
-        active = count > 0
+        active, background = count > 0, fill(1.0)
         for newest in range(surfaces):
-            linearise(tables, work, work.theta[:newest], False)
+            theta = work.theta[: newest + 1]
+            linearise(tables, work, theta[:newest], False)
             turn, share, score = best_filter(work.columns[free * newest], filters, count, rounding)
+            theta[newest, TURN], theta[newest, SHARE], theta[newest, BLUR] = turn, fill(LEAST_SHARE), fill(0.0)
             if newest == 0:
                 active = passes(score, levels[0], count, work.spare)
+            elif tested:
+                active = active & _needs_newest(tables, work, theta, noise, levels, count, background)
             if not anywhere(active):
                 break
-            theta = work.theta[: newest + 1]
-            theta[newest, TURN], theta[newest, SHARE], theta[newest, BLUR] = turn, np.fmax(share, LEAST_SHARE), fill(0)
+            theta[newest, SHARE] += share
 
             _weigh(tables.background, work, count * rounding, tables.ideal)
             descend(tables, work, theta, not tables.ideal, count, active)
@@ -93,10 +97,6 @@ def _fit(
                 for k in range(newest + 1):
                     active = active & (found[k, _PHOTONS] > FEWEST - 0.5)
             choose(active, found, result, result)
-            if tested and newest + 1 < surfaces:
-                level = levels_at(levels[1], np.fmax(count * background, FEWEST), work.spare)
-                misfit = _misfit(tables, work, theta, noise, count)
-                active = active & (count >= FEWEST) & (misfit > level * level - free * (newest + 1))
 
         _nearest_first(result)
         for k in range(surfaces):
@@ -145,9 +145,14 @@ def _report(tables: Tables, work: Work, theta: Rows, weighted: bool, noise: Rows
 
 
 @subroutine
-def _misfit(tables: Tables, work: Work, theta: Rows, noise: Rows, count: Lanes) -> Lanes:
-    """Chi-squared at the weighted minimum, with the doubt about each pulse's shape counted as noise."""
-    size, unknowns = len(noise), work.free * len(theta)
+def _needs_newest(
+    tables: Tables, work: Work, theta: Rows, noise: Rows, levels: NDArray, count: Lanes, background: Lanes
+) -> Lanes:
+    """Whether the fit without the last surface of `theta` fails, with the doubt about each pulse counted as noise.
+
+    It fails if chi-squared at its weighted minimum is too high, or if the part that the last surface would explain is.
+    """
+    size, unknowns, fitted = len(noise), work.free * len(theta), work.free * (len(theta) - 1)
     value, wider, skewed = work.columns[0], work.columns[1], work.columns[2]
     doubt = 1 / count  # two photons of background, whose share is itself an estimate
     for k in range(len(theta)):
@@ -166,7 +171,13 @@ def _misfit(tables: Tables, work: Work, theta: Rows, noise: Rows, count: Lanes) 
     linearise(tables, work, theta, True)
     whole = work.gram[unknowns, unknowns]
     cholesky(work.gram, unknowns + 1)
-    return count * (whole - dot(work.gram[unknowns], work.gram[unknowns], unknowns))
+    explained = work.gram[unknowns]
+    misfit = count * (whole - dot(explained, explained, fitted))
+    strays = np.fmax(count * background, FEWEST)  # the residual is theirs, and so is its tail
+    peak, energy = levels_at(levels[0], strays, work.spare), levels_at(levels[1], strays, work.spare)
+    return (count >= FEWEST) & (
+        (misfit + fitted > energy * energy) | (np.sqrt(count) * explained[fitted + SHARE] > peak)
+    )
 
 
 @subroutine

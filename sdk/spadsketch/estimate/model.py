@@ -51,7 +51,7 @@ class Model:
 
     @cached_property
     def rms_harmonic(self) -> float:
-        """The root mean square of the atom's harmonics, by their energy. It sets the width of the correlation's peak."""
+        """The root mean square of the atom's harmonics, by their energy. It sets the width of a peak."""
         energy = np.sum(abs(self._series[:, :-1]) ** 2, 1)
         return math.sqrt(np.average(np.arange(energy.size) ** 2, weights=energy))
 

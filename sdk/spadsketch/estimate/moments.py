@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._jit import inlined
 from ..irf import IRF
-from ..sketch.basis import flat_background
+from ..sketch.basis import flat_background, frequencies
 from .lanes import Lanes, Rows, decay, fill, look_up, phasor, subroutine
 from .matrices import add_outer
 from .model import Model
@@ -47,11 +47,12 @@ def tables_of(model: Model) -> Tables:
     cubics = np.hstack([values, slopes, 3 * rise - 2 * slopes - next_slopes, slopes + next_slopes - 2 * rise])
     terms = np.zeros((math.ceil(config.period), noise.mean.size))
     terms[: config.bins] = noise.terms * (flat_background(config) > 0)[:, None]
+    highest = np.inf if config.sine == "square" else frequencies(config).max()  # a square's edges hold every frequency
     arrays = (
         np.column_stack([model.harmonics, model.spectrum.real, model.spectrum.imag]),
         cubics,
         terms,
-        _nodes(model.irf, 2 * np.pi * max(*config.harmonics, model.rms_harmonic) / config.period) / [config.period, 1],
+        _nodes(model.irf, highest) / [config.period, 1],
         np.vstack([noise.covariance, noise.mean]),
     )
     numbers = float(config.period), model.irf.width / config.period, 2 / model.cells
@@ -63,7 +64,7 @@ def _nodes(irf: IRF, highest: float) -> NDArray[np.float64]:
     times, shares = irf.samples
     density = shares**0.25  # the best weights lean on the pulse's skirts, so those need nodes too
     extent = density.sum() / density.max() * np.ptp(times) / times.size
-    count = np.clip(round(2 * extent * highest), *_NODES)
+    count = round(np.clip(2 * (extent + 1) * highest, *_NODES))
     group = ((np.cumsum(density) - density / 2) / density.sum() * count).astype(int)
     mass, moment = np.bincount(group, shares), np.bincount(group, shares * times)
     mass, nodes, mean = mass[mass > 0], moment[mass > 0] / mass[mass > 0], shares @ times

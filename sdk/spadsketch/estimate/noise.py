@@ -44,7 +44,7 @@ class Noise:
     @cached_property
     def covariance(self) -> NDArray[np.float64]:
         """(n, n) of one background photon."""
-        return (self.terms.T * self.background) @ self.terms
+        return np.einsum("xi,xj->ij", self.terms * self.background[:, None], self.terms)  # BLAS would wake its threads
 
     @cached_property
     def centring(self) -> NDArray[np.float32]:

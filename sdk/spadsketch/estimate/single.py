@@ -14,13 +14,11 @@ from numpy.typing import NDArray
 from .._jit import inlined, kernel, spread
 from ..frame import Frame
 from ..sketch.basis import frequencies
-from .lanes import WIDTH, Lanes, Rows, fill, look_up, rows, save, where
+from .lanes import GRAIN, WIDTH, Lanes, Rows, fill, look_up, rows, save, where
 from .model import Model, photon_covariance
 from .noise import load, pixels_of
 from .peaks import climb, correlate, in_bins, search_tables, strongest, turned_back
 from .thresholds import passes
-
-GRAIN = 64 * WIDTH
 
 _ROWS = 32  # of the table of weights, at even steps of the root of the white share
 LEAST_WHITE = 0.01  # weights that trust the pulse's shape more than this lose on any real pulse

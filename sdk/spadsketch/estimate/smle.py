@@ -12,7 +12,7 @@ from ..surfaces import Surfaces
 from .mixture import fit_mixture
 from .model import check_surfaces, prepared
 from .single import fit_single
-from .thresholds import NO_TEST, check_pfa, energy_levels, peak_levels
+from .thresholds import NO_TEST, check_pfa, energy_levels, has_few, peak_levels
 from .vouching import drop_unvouched
 
 _REWEIGHTINGS = {"auto": None, "identity": 0, "two-step": 1, "continuous": 4}
@@ -44,7 +44,7 @@ def smle(
     if broadening and 3 * surfaces > 2 * len(frame.harmonics):
         raise InputError(f"With broadening, {surfaces} surfaces need {-(-3 * surfaces // 2)} harmonics or more.")
     reweightings = _REWEIGHTINGS[weights]
-    peak = NO_TEST if pfa is None else peak_levels(model, check_pfa(pfa))
+    peak = NO_TEST if pfa is None else peak_levels(model, check_pfa(pfa), surfaces > 1 or has_few(frame))
 
     if surfaces == 1 and model.ideal and not broadening:
         fit = fit_single(frame, model, peak, reweightings)
@@ -52,6 +52,6 @@ def smle(
         levels = np.array([peak, NO_TEST if pfa is None or surfaces == 1 else energy_levels(model.noise, pfa)])
         fit = fit_mixture(frame, model, levels, surfaces, 1 if reweightings is None else reweightings, broadening)
     fit = fit.reshape(-1, *frame.shape, surfaces)
-    if pfa is not None:
+    if pfa is not None and has_few(frame):
         drop_unvouched(fit, frame.counts, 2 * model.irf.width)
     return calibration.locate(Surfaces(*fit[:3], broadening=fit[3] if broadening else None), frame)

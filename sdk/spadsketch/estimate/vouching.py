@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._jit import kernel
-from .thresholds import FEWEST
+from .few import FEWEST
 
 
 @kernel
