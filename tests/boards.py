@@ -9,7 +9,7 @@ import numpy as np
 import spadsketch as ss
 from spadsketch.board import virtual
 
-PICO_HEAP = 233_000
+PICO_HEAP = 238_000  # leaves the 233 kB that a Pico has free
 
 
 def on_micropython(program, heap_bytes=virtual.HEAP_BYTES):

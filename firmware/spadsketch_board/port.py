@@ -15,7 +15,7 @@ class Port:
     def read_byte(self) -> int:
         """The next byte, or -1 if none is waiting. Ends the program when the input has closed."""
         for _ in self._poller.ipoll(0):  # type: ignore[attr-defined]
-            if not sys.stdin.buffer.readinto(self._byte):  # type: ignore[attr-defined]
+            if not sys.stdin.buffer.readinto(self._byte):  # type: ignore[union-attr]
                 raise SystemExit
             return self._byte[0]
         return -1

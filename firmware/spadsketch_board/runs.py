@@ -5,15 +5,18 @@ from struct import pack_into
 
 from spadsketch_wire import packet, words
 
-from .kernels.records import BIT_COUNT, BITS, DITHER, SIZE
-from .sender import Sender
+from .sender import TAIL_BYTES, Sender
 from .sketcher import Sketcher
+
+# The cursor keeps a packet's place between calls: whole bytes so far, the bits after them and their number,
+# and the dither state of the span's first pixel.
+SIZE, BITS, BIT_COUNT, DITHER = range(4)
 
 
 class Runs:
     def __init__(self, sender: Sender) -> None:
         self._sender = sender
-        self._buffer = bytearray(packet.MAX_BYTES)
+        self._buffer = bytearray(packet.MAX_BYTES - packet.CRC_BYTES + TAIL_BYTES)
         self._cursor = array("I", [0] * 4)
         self._sequence = 0
         self._first = self._next = 0  # the packet holds the pixels from one up to the other

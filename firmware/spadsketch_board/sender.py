@@ -10,6 +10,7 @@ from . import kernels
 from .kernels import cobs
 from .port import Port
 
+TAIL_BYTES = packet.CRC_BYTES + 1  # the COBS kernel borrows the byte after the CRC
 _MAX_TEXT = packet.MAX_BYTES - packet.HEADER_BYTES - packet.CRC_BYTES
 
 
@@ -27,7 +28,7 @@ class Sender:
         self._cobs = kernels.load(cobs.source(kernels.VIPER), "encode")
 
     def send(self, kind: int, buffer: bytearray, size: int) -> None:
-        """Send `size` bytes of `buffer`, which has room for the header before its body and for the CRC after it."""
+        """Send `size` bytes of `buffer`, which has room for the header before its body, and `TAIL_BYTES` after it."""
         pack_into(packet.HEADER, buffer, 0, VERSION, kind, self._sequence, self._boot, self._dropped)
         pack_into(packet.CRC, buffer, size, crc32(memoryview(buffer)[:size]))
         self._sequence = self._sequence + 1 & COUNTER_MASK
@@ -40,5 +41,5 @@ class Sender:
 
     def send_text(self, kind: int, text: bytes) -> None:
         """Send the end of `text`, which is where a traceback names its error."""
-        buffer = bytearray(packet.HEADER_BYTES) + text[-_MAX_TEXT:] + bytes(packet.CRC_BYTES)
-        self.send(kind, buffer, len(buffer) - packet.CRC_BYTES)
+        buffer = bytearray(packet.HEADER_BYTES) + text[-_MAX_TEXT:] + bytes(TAIL_BYTES)
+        self.send(kind, buffer, len(buffer) - TAIL_BYTES)

@@ -3,67 +3,73 @@
 import gc
 from array import array
 
-from spadsketch_wire import sine
 from spadsketch_wire.words import MAX_COUNT
 
 from . import kernels
-from .kernels import histogram, records, stamps
-from .kernels.layout import Layout
+from .kernels import choice, tables
+from .kernels.tables import zeros
 
-MAX_SPAN = 0xFFFF  # a time stamp has 16 bits for its pixel, and the last value marks one that belongs to none
-
-_RESERVE = 20_000  # bytes of heap for packets, commands and the kernels' code
-_RESERVE_A_HARMONIC = 800
 _NEARLY_FULL = MAX_COUNT - (1 << 20)
 
-
-class _Zeros:
-    """Lets `array` allocate once, at its final size; building it from `bytes` would need the room twice."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __iter__(self):  # type: ignore[no-untyped-def]  # noqa: ANN204
-        return (0 for _ in range(self._size))
-
-
-def zeros(code: str, size: int) -> array:
-    return array(code, _Zeros(size))
+# Photons a bin from which on it is cheaper to count them and fold the histogram once: the fold's instructions for a
+# bin over those that counting saves for a photon, on a Cortex-M0.
+_BRIGHT = {"arm": 24, "viper": 6, "plain": 3}
 
 
 class Sketcher:
-    """What a driver's `read` is given. Raises ValueError, saying what would fit, if the heap is too small."""
+    """What a driver's `read` is given. Raises ValueError, saying what would fit, if the heap is too small.
+
+    Attributes:
+        kernel: The emitter, then `-rows` if there is a row for each bin, and `+histogram` if bright exposures are
+            counted into histograms first.
+        bright: The time stamps from which on an exposure is bright.
+        rejected: Photons out of range in this frame.
+    """
 
     def __init__(self, config: dict, span: int, offset: int) -> None:
-        layout = Layout(config, span, max(-0x10000, min(offset, 1 << 24)), kernels.VIPER)
-        self.kernel = "viper" if layout.viper else "plain"
-        self.rejected = 0  # photons out of range in this frame
-        self._stamps = 0  # since the sums were cleared
-        _check_room(layout)
-        # The compiler needs more heap than the code that it leaves, so it runs before the large buffers exist.
-        self._add_stamps = kernels.load(stamps.source(layout), "add_stamps")
-        self._add_histogram = kernels.load(histogram.source(layout), "add_histogram")
-        self._pack = kernels.load(records.source(layout), "pack")
         gc.collect()
+        free = gc.mem_free()  # type: ignore[attr-defined]
+        self._layout = layout = choice.choose(config, span, max(-0x10000, min(offset, 1 << 24)), kernels.VIPER, free)
+        cells = span * config["bins"]
+        counts_first = 4 * cells <= choice.spare(layout, free)
+
+        # The compiler needs more heap than the code that it leaves, so it runs before the large buffers exist.
+        assembly = kernels.THUMB and kernels.build("thumb", "add_stamps", layout)
+        emitter = "arm" if assembly else "viper" if layout.viper else "plain"
+        self._add_stamps = assembly or kernels.build("stamps", "add_stamps", layout)
+        if counts_first:
+            self._count_stamps = kernels.build("thumb" if kernels.THUMB else "stamps", "count_stamps", layout)
+        self._fold = kernels.build("histogram", "fold", layout)
+        self._pack = kernels.build("records", "pack", layout)
+        gc.collect()
+
         self._sums = zeros("I", span * layout.stride)
-        self._table = _table(layout)
-        self._scratch = zeros("I", layout.words)
+        self._table = tables.entries(layout)
+        self._terms = tables.rows(layout, self._table) if layout.rows else self._table
+        self._histograms = zeros("I", cells if counts_first else 0)
+        self.kernel = emitter + ("-rows" if layout.rows else "") + ("+histogram" if counts_first else "")
+        self.rejected = 0
+        # A test frame is dim, yet must prove both ways.
+        self.bright = MAX_COUNT if not counts_first else 700 if config["pattern"] else _BRIGHT[emitter] * cells
+        self._stamps = self._last_stamps = 0  # in this exposure and the one before
+        self._unfolded = False
 
     def add_stamps(self, stamps: array, size: int) -> None:
         """Add the first `size` (time, pixel) pairs of an `array('H')`, which is 32-bit words of pixel << 16 | time."""
-        if 2 * size > len(stamps):
+        if not 0 <= 2 * size <= len(stamps):
             raise ValueError("the driver gave more time stamps than its buffer holds")
+        if max(self._stamps, self._last_stamps) > self.bright:
+            self._unfolded = True
+            self._reject(self._count_stamps(size, self._histograms, self._table, stamps))
+        else:
+            self._reject(self._add_stamps(size, self._sums, self._terms, stamps))
         self._stamps += size
-        self._reject(self._add_stamps(size, self._sums, self._table, stamps))
 
     def add_histogram(self, pixel: int, counts: array, first: int, size: int) -> None:
         """Add the first `size` counts of an `array('I')` to a pixel, from the sensor's time `first` on."""
         if size > len(counts):
             raise ValueError("the driver gave more counts than its buffer holds")
-        self._reject(self._add_histogram(pixel, self._sums, self._table, counts, first, size))
+        self._reject(self._fold(pixel, self._sums, self._table, counts, 0, size, self._layout.offset - first, 0))
 
     def nearly_full(self) -> bool:
         """Whether the exposure must end, because a pixel's count could soon overflow."""
@@ -71,45 +77,19 @@ class Sketcher:
 
     def pack(self, pixel: int, stop: int, out: bytearray, cursor: array) -> int:
         """Move pixels into a RUN packet until it is full. Returns the first one that is left."""
-        self._stamps = 0
-        return self._pack(pixel, self._sums, self._scratch, out, cursor, stop)
+        if self._unfolded:
+            self._fold_histograms()
+        pixel = self._pack(pixel, self._sums, out, cursor, stop)
+        if pixel == stop:
+            self._stamps, self._last_stamps = 0, self._stamps
+        return pixel
+
+    def _fold_histograms(self) -> None:
+        bins, counts = self._layout.config["bins"], self._histograms
+        for pixel in range(self._layout.span):
+            at = pixel * bins
+            self._reject(self._fold(pixel, self._sums, self._table, counts, at, at + bins, at, 1))
+        self._unfolded = False
 
     def _reject(self, photons: int) -> None:
         self.rejected += min(photons, MAX_COUNT - self.rejected)
-
-
-def _table(layout: Layout) -> array:
-    config, size = layout.config, layout.table_size
-    table = zeros("H", 2 * size)
-    for entry in range(size):
-        cosine, sine_ = sine.table_entry(config["sine"], config["degree"], config["table_bits"], entry, size)
-        table[2 * entry], table[2 * entry + 1] = cosine + layout.bias, sine_ + layout.bias
-    return table
-
-
-def _shortfall(layout: Layout, free: int) -> int:
-    return layout.bytes_needed() + _RESERVE + _RESERVE_A_HARMONIC * layout.words // 2 - free
-
-
-def _check_room(layout: Layout) -> None:
-    if layout.span > MAX_SPAN:
-        raise ValueError(f"at most {MAX_SPAN} pixels can be exposed at once, not {layout.span}")
-    gc.collect()
-    free = gc.mem_free()  # type: ignore[attr-defined]
-    short = _shortfall(layout, free)
-    if short <= 0:
-        return
-    config, ways = layout.config, []
-    for size in range(layout.words // 2 - 1, 0, -1):
-        smaller = dict(config, harmonics=config["harmonics"][:size])
-        if _shortfall(Layout(smaller, layout.span, 0, layout.viper), free) <= 0:
-            ways.append(f"{size} harmonics")
-            break
-    pixels = layout.span + -short // (4 * layout.stride)
-    if pixels > 0:
-        ways.append(f"{pixels} pixels at once")
-    entries = layout.table_size + -short // 4
-    if entries >= 256:
-        ways.append(f"phase_bits={len(bin(entries)) - 3}")
-    advice = " or ".join(ways) + " would fit" if ways else "use fewer pixels, harmonics and phase_bits"
-    raise ValueError(f"this needs {free + short} bytes and the board has {free}; {advice}")

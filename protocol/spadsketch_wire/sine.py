@@ -2,6 +2,8 @@
 
 from .config import MICRO
 
+TURNED = ("square", "triangle")  # the waves that `phase_dither` turns
+
 _FRACTION = 24
 _ONE = 1 << _FRACTION  # full amplitude, and also a quarter turn
 
@@ -78,7 +80,7 @@ def phase_dither(config: dict, harmonic: int) -> int:
     The overtones of square and triangle waves fall on other harmonics. Turning each wave by its own amount stops them
     from adding up. The amount is quadratic in the harmonic, because a linear one would only be a delay.
     """
-    if config["sine"] not in ("square", "triangle"):
+    if config["sine"] not in TURNED:
         return 0
     return (harmonic * harmonic * 40503 & 0xFFFF) * table_size(config) >> 16  # 40503 is 2^16 over the golden ratio
 

@@ -5,25 +5,29 @@ from spadsketch_wire.words import MAX_COUNT
 from . import decorator, indent, phase
 from .layout import Layout
 
-# `entry` arrives as the pixel. Returns the counts that fell outside the image or the gate, or past the largest count.
+# `entry` arrives as the pixel, and `counts[lag]` is its bin 0. Returns the counts that fell outside the image or the
+# gate, or past the largest count.
 _TEMPLATE = """
 {decorator}
-def add_histogram(entry: int, sums: ptr32, table: ptr16, counts: ptr32, first: int, size: int) -> int:
+def fold(entry: int, sums: ptr32, table: ptr16, counts: ptr32, at: int, stop: int, lag: int, clear: int) -> int:
     {prologue}
     inside = entry >= 0 and entry < {span}
     if inside:
         {select}
         {flush}
     rejected = 0
-    for at in range(size):
+    while at < stop:
         count = counts[at]
+        at += 1
         if not count:
             continue
+        if clear:
+            counts[at - 1] = 0
         if count < 0 or count > {most}:
             count = {most}
             time = -1
         else:
-            time = first + at - {offset}
+            time = at - 1 - lag
         if not inside or time < 0 or time >= {bins} or count > {most} - {total}:
             rejected = rejected + count if count < {most} - rejected else {most}
             continue
@@ -34,19 +38,20 @@ def add_histogram(entry: int, sums: ptr32, table: ptr16, counts: ptr32, first: i
     return rejected
 """
 
-_ADDITION = """for k in range({first}, {last}):
-    value = table[entry + entry + (k & 1)]
-    part = {low} + count * value
-    {low} = part & {mask}
-    {high} = {high} + upper * value + (part >> {split})"""
+_ADDITION = """value = table[entry + entry + {part}]
+part = {low} + count * value
+{low} = part & {mask}
+{high} = {high} + upper * value + (part >> {split})"""
 
 
-def source(layout: Layout) -> str:
+def fold(layout: Layout) -> str:
     parts = {"split": layout.split, "mask": (1 << layout.split) - 1}
-    low, high = layout.low("k"), layout.word(f"{layout.high} + k")
     additions = []
-    for j, lines in enumerate(phase.entries(layout)):
-        additions += lines + _ADDITION.format(first=2 * j, last=2 * j + 2, low=low, high=high, **parts).split("\n")
+    for j, find in enumerate(phase.entries(layout)):
+        additions += find
+        for part in range(2):
+            slot = j * layout.pitch + part * layout.to_sine
+            additions += _ADDITION.format(part=part, low=layout.low(slot), high=layout.high(slot), **parts).split("\n")
     return _TEMPLATE.format(
         decorator=decorator(layout.viper),
         prologue=layout.prologue(),
@@ -54,7 +59,6 @@ def source(layout: Layout) -> str:
         select=layout.select("entry"),
         flush=indent(layout.flush(), 2),
         most=MAX_COUNT,
-        offset=layout.offset,
         bins=layout.config["bins"],
         total=layout.word(0),
         additions=indent(additions, 2),

@@ -8,8 +8,9 @@ from .layout import Layout
 def entries(layout: Layout) -> list:
     """For each harmonic in turn, the statements that set `entry` for the bin `time`."""
     config, size = layout.config, layout.table_size
-    wrap = [f"if entry >= {size}:", f"    entry -= {size}"]
-    blocks, previous = [], -1
+    wrap = ["if entry >> 31:", f"    entry += {size}"]  # viper tests a sign in half the time of a comparison
+    blocks: list = []
+    previous = -1
     for harmonic in config["harmonics"]:
         dither = sine.phase_dither(config, harmonic)
         if config["phase_bits"]:
@@ -17,13 +18,15 @@ def entries(layout: Layout) -> list:
         elif harmonic == 1:
             lines = ["entry = time"]
         elif harmonic == previous + 1:
-            lines = ["entry += time"] + wrap
+            lines = ["entry -= back"] + wrap
         else:  # Barrett's reduction: the quotient is at most one short
-            lines = [f"entry = time * {harmonic} - (time * {(harmonic << 16) // size} >> 16) * {size}"] + wrap
+            lines = [f"entry = time * {harmonic} - ((time * {(harmonic << 16) // size} >> 16) + 1) * {size}"] + wrap
         if dither and not config["phase_bits"]:
-            lines += [f"entry += {dither}"] + wrap
+            lines += [f"entry -= {size - dither}"] + wrap
         blocks.append(lines)
         previous = -1 if dither else harmonic
+    if not config["phase_bits"]:
+        blocks[0] = [f"back = {size} - time"] + blocks[0]
     return blocks
 
 

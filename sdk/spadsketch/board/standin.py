@@ -44,7 +44,7 @@ if __name__ == "__main__":
     for module, names in {
         sys: {
             "stdin": console,
-            "stdout": types.SimpleNamespace(buffer=open(1, "wb", 0)),  # noqa: SIM115
+            "stdout": types.SimpleNamespace(buffer=open(1, "wb", 0), flush=lambda: None),  # noqa: SIM115
             "print_exception": lambda error, file: traceback.print_exception(error, file=file),
         },
         select: {"poll": lambda: console, "POLLIN": 1},

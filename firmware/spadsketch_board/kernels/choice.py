@@ -1,0 +1,44 @@
+"""Picks the fastest layout that the heap can hold, or says what would fit."""
+
+from .layout import Layout
+
+MAX_SPAN = 0xFFFF  # a time stamp has 16 bits for its pixel, and the last value marks one that belongs to none
+
+_RESERVE = 11_000  # bytes of heap for packets, commands and the kernels' fixed code
+_RESERVE_A_HARMONIC = 750  # its share of the kernels, as Thumb code
+
+
+def spare(layout: Layout, free: int) -> int:
+    """The bytes that `layout` leaves of `free`; negative if it does not fit."""
+    return free - layout.bytes_needed() - _RESERVE - _RESERVE_A_HARMONIC * layout.size
+
+
+def choose(config: dict, span: int, offset: int, viper: bool, free: int) -> Layout:
+    """Raises ValueError if no layout fits."""
+    if span > MAX_SPAN:
+        raise ValueError(f"at most {MAX_SPAN} pixels can be exposed at once, not {span}")
+    layout = Layout(config, span, offset, viper)
+    if layout.can_have_rows():
+        faster = Layout(config, span, offset, viper, rows=True)
+        if spare(faster, free) >= 0:
+            return faster
+    if spare(layout, free) < 0:
+        raise ValueError(
+            f"this needs {free - spare(layout, free)} bytes and the board has {free}; {_advice(layout, free)}"
+        )
+    return layout
+
+
+def _advice(layout: Layout, free: int) -> str:
+    config, ways = layout.config, []
+    for size in range(layout.size - 1, 0, -1):
+        if spare(Layout(dict(config, harmonics=config["harmonics"][:size]), layout.span, 0, layout.viper), free) >= 0:
+            ways.append(f"{size} harmonics")
+            break
+    pixels = layout.span + spare(layout, free) // (4 * layout.stride)
+    if pixels > 0:
+        ways.append(f"{pixels} pixels at once")
+    entries = layout.table_size + spare(layout, free) // 4
+    if entries >= 256:
+        ways.append(f"phase_bits={len(bin(entries)) - 3}")
+    return " or ".join(ways) + " would fit" if ways else "use fewer pixels, harmonics and phase_bits"

@@ -1,0 +1,122 @@
+"""Runs the firmware's kernels, as mpy-cross compiles them, on an emulated Cortex-M0, and counts their instructions.
+
+Only the kernels are emulated. The `Sketcher` around them is the firmware's own, on CPython.
+"""
+
+from __future__ import annotations
+
+import io
+import struct
+import tempfile
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import mpy_cross
+import unicorn
+from unicorn import arm_const
+
+from spadsketch_board import kernels
+
+PICO_FREE_BYTES = 175_000  # of a Pico's 233 kB heap, beside the loaded firmware
+
+_CODE, _STUB, _OBJECTS, _STACK, _DATA = 0x10000, 0x30000, 0x40000, 0x60000, 0x100000
+_RETURN = _STUB + 16
+_PRESERVED = [getattr(arm_const, f"UC_ARM_REG_R{number}") for number in range(4, 12)]
+
+
+@cache
+def machine_code(source: str) -> bytes:
+    """The one function in `source`, cut out of its .mpy file (format version 6: MicroPython's py/persistentcode.c)."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.py").write_text(source)
+        if mpy_cross.run("-march=armv6m", "kernel.py", cwd=folder).wait():
+            raise SyntaxError(source)
+        file = io.BytesIO(Path(folder, "kernel.mpy").read_bytes()[4:])
+
+    def number() -> int:
+        value = 0
+        while (byte := file.read(1)[0]) & 128:
+            value = value << 7 | byte & 127
+        return value << 7 | byte
+
+    names, objects = number(), number()
+    for _ in range(names):
+        size = number()
+        file.read(0 if size & 1 else (size >> 1) + 1)
+    if file.read(objects).strip(b"\0"):  # type 0 is the table of runtime functions
+        raise ValueError("a kernel must hold no constant objects")
+    file.read(number() >> 3)  # the module's bytecode
+    number()  # its one child
+    return file.read(number() >> 3)
+
+
+class Chip:
+    """A Cortex-M0, with a count of the instructions that each kernel has run, by the kernel's name."""
+
+    def __init__(self, *, counting: bool = False) -> None:
+        self.instructions: Counter[str] = Counter()
+        self._counting = counting
+
+    def load(self, source: str, name: str) -> Callable[..., int]:
+        """Stands in for `kernels.load`."""
+        return self.function(machine_code(source), name, viper="viper" in source)
+
+    def function(self, code: bytes, name: str, *, viper: bool = False) -> Callable[..., int]:
+        """Machine code that takes integers and buffers, by ARM's calling convention or by viper's."""
+        cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
+        cpu.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M0)
+        cpu.mem_map(_CODE, _DATA - _CODE)
+        cpu.mem_write(_CODE, code)
+        # Viper finds the runtime through its function object, the module's context and that one's table of objects.
+        # It calls it only to unbox arguments and to box the result, so each entry just returns.
+        cpu.mem_write(_STUB, b"\x70\x47")
+        for level in range(4):
+            target = _OBJECTS + 0x400 * (level + 1) if level < 3 else _STUB | 1
+            cpu.mem_write(_OBJECTS + 0x400 * level, struct.pack("<I", target) * 256)
+        if self._counting:
+            cpu.hook_add(unicorn.UC_HOOK_CODE, lambda *_: self.instructions.update((name,)))
+        return lambda *arguments: _call(cpu, arguments, viper=viper)
+
+    @contextmanager
+    def running(self, *, thumb: bool = True, free_bytes: int = PICO_FREE_BYTES) -> Iterator[None]:
+        """Within this block, the firmware builds its kernels for this chip."""
+        with (
+            mock.patch.multiple(kernels, VIPER=True, THUMB=thumb, load=self.load),
+            mock.patch("gc.mem_free", return_value=free_bytes, create=True),
+        ):
+            yield
+
+
+def _call(cpu: unicorn.Uc, arguments: tuple[int | array | bytearray, ...], *, viper: bool) -> int:
+    """Each buffer ends where its own mapping does, so a kernel that runs past one faults."""
+    words, buffers, region = [], [], _DATA
+    for argument in arguments:
+        if isinstance(argument, int):
+            words.append(argument & 0xFFFFFFFF)
+            continue
+        view = memoryview(argument).cast("B")
+        size = len(view) + 0xFFF & ~0xFFF or 0x1000
+        cpu.mem_map(region, size)
+        words.append(region + size - len(view) & ~3)
+        cpu.mem_write(words[-1], bytes(view))
+        buffers.append((region, size, words[-1], view))
+        region += size + 0x100000
+    cpu.mem_write(_STACK, array("I", words if viper else words[4:]).tobytes())
+    for number, value in enumerate((_OBJECTS, len(words), 0, _STACK) if viper else words[:4]):
+        cpu.reg_write(arm_const.UC_ARM_REG_R0 + number, value)
+    for register in _PRESERVED:
+        cpu.reg_write(register, register)
+    cpu.reg_write(arm_const.UC_ARM_REG_SP, _STACK)
+    cpu.reg_write(arm_const.UC_ARM_REG_LR, _RETURN | 1)
+    cpu.emu_start(_CODE | 1, _RETURN)
+    if [cpu.reg_read(register) for register in (*_PRESERVED, arm_const.UC_ARM_REG_SP)] != [*_PRESERVED, _STACK]:
+        raise RuntimeError("the kernel changed a register that its caller keeps")
+    for region, size, address, view in buffers:
+        view[:] = cpu.mem_read(address, len(view))
+        cpu.mem_unmap(region, size)
+    return struct.unpack("<i", struct.pack("<I", cpu.reg_read(arm_const.UC_ARM_REG_R0)))[0]
