@@ -29,6 +29,7 @@ from .files.export import export as export
 from .files.recorder import Recorder as Recorder
 from .files.recording import Recording as Recording
 from .frame import Frame as Frame
+from .geometry import RangeScale as RangeScale
 from .irf import IRF as IRF
 from .losses import Losses as Losses
 from .photons import Photons as Photons
