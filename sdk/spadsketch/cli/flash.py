@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import logging
 import sys
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .options import Baud, Json, SketchOptions
 from .report import note
 from .rows import report_rows
+from .status import status
 
 if TYPE_CHECKING:
     from ..board.flashing import Flashed
@@ -35,18 +37,16 @@ def flash(
         uf2: MicroPython's UF2 file, for a blank RP2040 or RP2350 that shows as a drive.
         replace_main: Replace a main.py that is not spadsketch's without asking. A copy stays on the board.
     """
-    from rich.console import Console
-
     from ..board.flashing import fleet
 
-    logging.getLogger("spadsketch").setLevel(logging.ERROR)  # a board's fault is told once, with its row
-    options: dict[str, Any] = (sketch or SketchOptions()).settings() | ({} if baud is None else {"baud": baud})
-    options["board"] = board
-    busy = partial(Console(stderr=True).status, "Flashing and verifying")
-    with busy():
+    sketch = sketch or SketchOptions()
+    options: dict[str, Any] = {"board": board or sketch.design, **sketch.settings()}  # a design is a board file too
+    if baud is not None:
+        options["baud"] = baud
+    with _busy():
         results = fleet.flash(ports, uf2=uf2, replace_main=replace_main, **options)
     if agreed := [each.port for each in results if each.state == fleet.FOREIGN_MAIN and _may_replace(each)]:
-        with busy():
+        with _busy():
             replaced = fleet.flash(agreed, replace_main=True, **options)
         results = [each for each in results if each.port not in agreed] + replaced
 
@@ -57,6 +57,16 @@ def flash(
         if result.error:
             note(result.error)
     return int(not all(results))
+
+
+@contextmanager
+def _busy() -> Iterator[None]:
+    logging.disable(logging.WARNING)  # a board's fault is told once, after its row
+    try:
+        with status("Flashing and verifying"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _may_replace(result: Flashed) -> bool:

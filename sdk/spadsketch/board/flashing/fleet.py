@@ -30,7 +30,10 @@ RESTORED = "restored"
 FAILED = "failed"
 
 _AT_ONCE = 32
-_SENSOR_S = 1.5  # to hear a sensor's pixels or its fault, which a board repeats every second
+_LONGEST_WORD = 16
+_SENSOR_S = 1.5  # to hear a running sensor's pixels or its fault
+
+_Name = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -68,10 +71,10 @@ class _Order:
 
 
 def flash(
-    ports: str | Iterable[str] = (),
+    ports: _Name | Iterable[_Name] = (),
     *,
-    board: str | os.PathLike[str] | None = None,
-    uf2: str | os.PathLike[str] | None = None,
+    board: _Name | None = None,
+    uf2: _Name | None = None,
     replace_main: bool = False,
     baud: int = DEFAULT_BAUD,
     **settings: Any,
@@ -90,7 +93,8 @@ def flash(
         board_file, wire_settings({**(board_file.settings if board_file else {}), **settings}), replace_main, baud
     )
     micropython = None if uf2 is None else read_uf2(uf2)
-    names = [ports] if isinstance(ports, str) else list(ports) or [_only_board()]
+    given = [ports] if isinstance(ports, str | os.PathLike) else ports
+    names = [os.fspath(name) for name in given] or [_only_board()]
     # One drive at a time, so that each new port is known to be that drive's.
     found = {os.path.realpath(each.port): each for each in (_locate(name, micropython) for name in names)}
     with ThreadPoolExecutor(_AT_ONCE) as threads:
@@ -170,22 +174,32 @@ def _examine(port: str, baud: int) -> Flashed:
         with Board(SerialTransport(port, baud), timeout=START_S) as board:
             link, info = board.link, board.info
             result = replace(result, chip=info.get("chip"), sensor=info.get("sensor"), kernel=info.get("kernel"))
-            with suppress(BoardTimeout):  # a sensor may be waiting for its laser
-                link.wait(lambda: link.fault or link.assembler.runs or None, _SENSOR_S)
+            # With a kernel, a silent sensor is waiting for its laser. With none, a fault has struck and will again.
+            with suppress(BoardTimeout):
+                link.wait(lambda: link.fault or link.assembler.runs or None, _SENSOR_S if result.kernel else START_S)
             if link.fault:
                 result = replace(result, error=f"{port} reports a fault: {link.fault.strip()}")
             if result.error and not link.assembler.config:
                 return result
-
-            from ..verification import verify  # needs Numba
-
-            verification = verify(board)
+            verification = _verify(board)
     except SpadsketchError as error:
         return replace(result, error=result.error or str(error))
     if not verification:
         difference = verification.difference or "its sketch is too far from the float reference"
         result = replace(result, error=f"{port} failed verification: {difference}; try another MicroPython build.")
     return replace(result, verification=verification)
+
+
+def _verify(board: Board) -> Verification:
+    """At the board's own settings, and then in the longest words, because short ones round a wrong low bit away."""
+    from ..verification import verify  # needs Numba
+
+    config = board.config
+    own = verify(board)
+    if not own or config.word_bits == _LONGEST_WORD:
+        return own
+    fine = verify(board, word_bits=_LONGEST_WORD, table_bits=config.table_bits, degree=config.degree)
+    return own if fine else fine
 
 
 def _joined(installed: Flashed, heard: list[Flashed]) -> Flashed:
@@ -207,6 +221,6 @@ def _restore(result: Flashed, baud: int) -> Flashed:
     with suppress(BoardError), _stopped(result.port, baud) as (repl, slots):
         if slots.chip == result.chip:
             slots.withdraw()
-            result = replace(result, state=RESTORED)
+            result = replace(result, state=RESTORED, sensor=None, kernel=None)
         repl.restart()
     return result
