@@ -18,20 +18,22 @@ class Acquisition:
     """Raises ValueError if the sensor or the heap cannot take `config`."""
 
     def __init__(self, sensor: Sensor, config: dict, runs: Runs, clock: Clock) -> None:
-        sensor.configure(config)
         self.sensor = sensor
         self.config = config
         self._pixels = config["rows"] * config["cols"]
         self.span = min(sensor.span or self._pixels, self._pixels)
-        self.sketcher = Sketcher(config, self.span, config["gate_start"] - sensor.origin)
-        self._id = wire_config.identify(config)
-        self._runs = runs
-        self._clock = clock
         # Markers end each span of a scan or a replay. An exposure in microseconds then sets the frame's least length.
         self._paced = sensor.waits or self.span < self._pixels
         self._unit = "marker" if self._paced else config["exposure_unit"]
         if self._paced and config["exposure_unit"] == "shots":
             raise ValueError(f"the {sensor.name} sensor ends frames by its markers; give the exposure in us, or none")
+        if self._unit not in sensor.units:
+            raise ValueError(f"the {sensor.name} sensor needs an exposure_unit of {' or '.join(sensor.units)}")
+        sensor.configure(config)
+        self.sketcher = Sketcher(config, self.span, config["gate_start"] - sensor.origin)
+        self._id = wire_config.identify(config)
+        self._runs = runs
+        self._clock = clock
 
     def frame(self, sequence: int, attend) -> None:  # type: ignore[no-untyped-def]  # noqa: ANN001
         """Expose and send one frame. `attend` is called between batches, and returns CARRY_ON, HURRY or CUT."""
@@ -41,10 +43,14 @@ class Acquisition:
         self._runs.begin(self._id, sequence, clock.uptime_us())
         for first in range(0, self._pixels, self.span):
             sensor.shots = 0
-            sensor.start(first)
-            started = clock.tick()
-            whole = self._expose(started, attend)
-            sensor.stop(sketcher)
+            try:
+                sensor.start(first)
+                started = clock.tick()
+                whole = self._expose(started, attend)
+                sensor.stop(sketcher)
+            except BaseException:
+                sensor.halt()
+                raise
             live_us += min(clock.since(started), COUNTER_MASK - live_us)
             self._runs.add(sketcher, min(self.span, self._pixels - first))
             if not whole:

@@ -1,5 +1,8 @@
-"""Sensor drivers, one file a chip."""
+"""Sensor drivers, one file a chip. A board file names a module, and its class `Driver` is the sensor."""
 
+from spadsketch_wire.config import EXPOSURE_UNITS
+
+from .. import kernels
 from ..sketcher import Sketcher
 
 # What `Sensor.read` returns.
@@ -21,6 +24,7 @@ class Sensor:
     waits = False  # whether its photons can wait for the host, as a replay's can
     span = 0  # pixels that a scanner exposes at once, numbered from 0 in each span; 0 for the whole image
     origin = 0  # bins from the laser pulse to the sensor's time 0
+    units: tuple = EXPOSURE_UNITS  # what can end its exposures
 
     # The driver adds to these, and the loop clears them.
     shots = 0  # laser shots since `start`
@@ -31,7 +35,7 @@ class Sensor:
         raise NotImplementedError
 
     def configure(self, config: dict) -> None:
-        """Set the chip up. Raises ValueError for a configuration that it cannot serve."""
+        """Set the chip up, from any state. Raises ValueError for a configuration that it cannot serve."""
 
     def start(self, first: int) -> None:
         """Begin to expose the span that starts at pixel `first`."""
@@ -42,3 +46,11 @@ class Sensor:
 
     def stop(self, sketcher: Sketcher) -> None:
         """End the exposure, and give `sketcher` what is left of it."""
+
+    def halt(self) -> None:
+        """Stop whatever runs by itself, such as DMA, because a fault or Ctrl-C has ended the exposure."""
+
+
+def kernel(source: str, name: str):  # type: ignore[no-untyped-def]  # noqa: ANN201
+    """The function `name` that `source` defines: in viper, or as plain Python on a port without a native emitter."""
+    return kernels.load(kernels.decorator(kernels.VIPER) + source, name)
