@@ -87,7 +87,8 @@ class Capture:
                 if piece is None:
                     return
                 ahead = reader.submit(next, pieces, None)
-                yield piece
+                if (piece.times if isinstance(piece, Photons) else piece.counts).size:
+                    yield piece
 
 
 def open_capture(path: str | os.PathLike[str], *, progress: Progress | None = None, **options: Any) -> Capture:

@@ -14,14 +14,15 @@ from numpy.typing import NDArray
 
 from ..._extras import require
 from ...errors import FileError
-from ...photons import Photons
-from .source import Source, Tally, check_size
+from ...photons import Histograms, Photons
+from .source import PIECE_BYTES, Piece, Source, Tally, check_size
 from .stored import Channel, Variable
 from .t3 import LAYOUTS, Layout, Scan
 
 _WINDOW = 1 << 19  # records decoded at once; their photons stay in the last-level cache
 _MAX_LINE = 1 << 24  # records
 _SAMPLE = 1 << 18  # photons
+_MAX_COUNTED = 1 << 26  # bins of all histograms: 128 MB
 _LINE, _IMAGE = 2, 3  # values of Measurement_SubMode
 
 
@@ -98,8 +99,14 @@ def _source(records: _Records, tags: dict[str, Any], scan: Scan, channel: int, n
     ticks = min(math.ceil(period), records.layout.ticks)
     first = _first_frame(records, scan)
     notes = notes + ["The recording began inside a frame, whose photons are dropped."] * (first > 0)
-    read = partial(_read, records, scan, channel, first)
-    sample = next((piece for piece in read(Tally(), ticks) if piece.times.size), None)
+    photons = partial(_photons, records, scan, channel, first)
+
+    def read(tally: Tally, stop: int) -> Iterator[Piece]:
+        pixels = scan.rows * scan.cols
+        worthwhile = pixels * stop <= min(records.count, _MAX_COUNTED)
+        return _counted(photons(tally, stop), pixels, stop) if worthwhile else photons(tally, stop)
+
+    sample = next((piece for piece in photons(Tally(), ticks) if piece.times.size), None)
     if sample is None:
         raise FileError(f"{records.path} has no photon of channel {channel} within a line; check its line markers.")
     return Source(
@@ -128,7 +135,7 @@ def _first_frame(records: _Records, scan: Scan) -> int:
     return 0
 
 
-def _read(records: _Records, scan: Scan, channel: int, skipped: int, tally: Tally, stop: int) -> Iterator[Photons]:
+def _photons(records: _Records, scan: Scan, channel: int, skipped: int, tally: Tally, stop: int) -> Iterator[Photons]:
     from .t3_decoder import decode  # loads Numba
 
     start, size, row, pulses = 0, _WINDOW, -skipped, scan.line_pulses
@@ -145,3 +152,17 @@ def _read(records: _Records, scan: Scan, channel: int, skipped: int, tally: Tall
         tally.dropped += seen - kept
         yield Photons(pixels[:kept], times[:kept], scan.shape, stop)
         tally.done = start
+
+
+def _counted(photons: Iterator[Photons], pixels: int, stop: int) -> Iterator[Histograms]:
+    """Many frames of a small image are sketched sooner by way of their histograms."""
+    from .t3_decoder import count
+
+    histograms = np.zeros((pixels, stop), np.uint16)
+    for piece in photons:
+        for wrap in range(count(piece.pixels, piece.times, histograms)):
+            yield Histograms(np.uint32(1 << 16) * (np.arange(stop) == piece.times[wrap])[None], int(piece.pixels[wrap]))
+        yield Histograms(histograms[:0], 0)  # lets the progress show
+    step = PIECE_BYTES // histograms[0].nbytes
+    for first in range(0, pixels, step):
+        yield Histograms(histograms[first : first + step], first)

@@ -99,3 +99,16 @@ def _place(scan: Scan, row: int, began: int, pulses: int, kept: int, held: int, 
         for photon in range(line.size - outside):
             line[photon] = first + step * min(int((line[photon] - began + 0.5) * share * scan.cols), scan.cols - 1)
     return held - outside
+
+
+@kernel
+def count(pixels: NDArray, times: NDArray, histograms: NDArray) -> int:
+    """Count photons into 16 bits. Those that wrap a bin to 0 move to the front of their arrays; returns how many."""
+    wraps = 0
+    for photon in range(pixels.size):
+        pixel, time = np.uint64(pixels[photon]), np.uint64(times[photon])
+        histograms[pixel, time] += 1
+        if histograms[pixel, time] == 0:
+            pixels[wraps], times[wraps] = pixel, time
+            wraps += 1
+    return wraps

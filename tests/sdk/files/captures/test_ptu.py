@@ -32,9 +32,10 @@ def edit_records(path, edit):
 
 @pytest.mark.parametrize("kind", [PICOHARP, GENERIC])
 @pytest.mark.parametrize("window", [64, 1000, 1 << 19])
-def test_frames_add_up_however_the_records_are_cut(save, monkeypatch, kind, window):
+@pytest.mark.parametrize("mean", [0.1, 1])
+def test_frames_add_up_however_the_records_are_cut(save, monkeypatch, kind, window, mean):
     monkeypatch.setattr(ptu, "_WINDOW", window)
-    movie = random_cube((3, 6, 8, 1, 125), 0.3)
+    movie = random_cube((3, 6, 8, 1, 125), mean)
     capture = ss.open_capture(save(movie, kind))
     np.testing.assert_array_equal(counts_of(capture), movie.sum((0, 3)))
     assert capture.read == capture.kept == movie.sum()
@@ -62,9 +63,9 @@ def test_the_period_comes_from_the_header_not_from_the_last_photon(save, last):
 
 
 def test_a_bin_may_hold_more_than_16_bits(save):
-    cube = np.zeros((20, 1, 1, 1, 125), np.uint16)
-    cube[..., 9] = 3500
-    assert imported(save(cube))[0, 0, 9] == 70_000
+    cube = np.zeros((20, 1, 2, 1, 125), np.uint16)
+    cube[:, 0, 1, 0, 9] = 3500
+    np.testing.assert_array_equal(imported(save(cube)), cube.sum((0, 3)))
 
 
 @pytest.mark.parametrize("announced", [0, 10**15])
