@@ -38,7 +38,7 @@ class IRF:
 
     @classmethod
     def from_histogram(cls, counts: ArrayLike, *, floor: float | None = None) -> IRF:
-        """A measured pulse, in the frame's bins. Its highest bin marks depth zero.
+        """A measured pulse, in the frame's bins. Its highest bin marks depth zero. It may wrap around the ends.
 
         Args:
             floor: The background in each bin, which is taken off. By default it is the mean of the quietest eighth of
@@ -47,6 +47,7 @@ class IRF:
         values = np.atleast_1d(np.squeeze(np.asarray(counts, float)))
         if values.ndim != 1 or not np.isfinite(values).all() or not values.any() or values.min() < 0:
             raise InputError("An IRF must be one histogram of finite counts, none negative and not all zero.")
+        values = _unwrapped(values)
         level, noise = _quiet_level(values) if floor is None else (floor, 0.0)
         if not 0 <= level < values.max() > values.min() * (values.size > 1):
             raise InputError("The IRF has no pulse above its floor; measure a bright target, or lower `floor`.")
@@ -88,7 +89,8 @@ class IRF:
             return max(self.sigma, 12**-0.5 * (self.sigma == 0))
         shares = np.pad(self.samples[1], 1)
         half = shares.max() / 2
-        first, last = np.flatnonzero(shares >= half)[[0, -1]]
+        low = np.flatnonzero(shares < half)
+        first, last = low[low < shares.argmax()][-1] + 1, low[low > shares.argmax()][0] - 1
         rise = (shares[first] - half) / (shares[first] - shares[first - 1])
         fall = (shares[last] - half) / (shares[last] - shares[last + 1])
         return float(last - first + rise + fall) / math.sqrt(8 * math.log(2))
@@ -104,13 +106,26 @@ class IRF:
         return hash(self._key)
 
 
+def _quietest(values: NDArray[np.float64]) -> slice:
+    """The eighth of a histogram that holds the least."""
+    length, totals = max(values.size // 8, 1), np.cumsum(np.concatenate([[0], values]))
+    first = int(np.argmin(totals[length:] - totals[:-length]))
+    return slice(first, first + length)
+
+
+def _unwrapped(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A histogram whose pulse runs over its end and on from its start, turned so that the pulse is in one piece."""
+    heights = values - values.min()
+    ends = min(heights[0], heights[-1])
+    wraps = ends > 0.05 * heights.max() and np.median(heights) < ends / 2
+    return np.roll(values, -_quietest(values).stop) if wraps else values
+
+
 def _quiet_level(values: NDArray[np.float64]) -> tuple[float, float]:
-    """The mean and standard deviation of the quietest eighth of a histogram; zeros if it has no flat stretch."""
-    length = values.size // 8
-    if length < 4 or np.mean(values - values.min() > np.ptp(values) / 2) > 0.25:
+    """The mean and standard deviation of a histogram's floor; zeros if it is too short or too full to show one."""
+    if values.size < 32 or np.mean(values - values.min() > np.ptp(values) / 2) > 0.25:
         return 0.0, 0.0
-    totals = np.cumsum(np.concatenate([[0], values]))
-    quiet = values[(first := int(np.argmin(totals[length:] - totals[:-length]))) : first + length]
+    quiet = values[_quietest(values)]
     return float(quiet.mean()), float(quiet.std())
 
 

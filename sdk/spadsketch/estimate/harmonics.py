@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..irf import IRF
 from .bounds import signal_share, sketch_information
 from .model import calibration_of, check_surfaces, model_of
+from .peaks import side_lobes
 
 SCHEMES = ("planned", "truncated", "random")
 
@@ -97,15 +98,10 @@ def _drawn(irf: IRF, bins: int, size: int, rng: np.random.Generator) -> tuple[in
 def _candidates(irf: IRF, bins: int, size: int) -> list[tuple[int, ...]]:
     """1..size, and sets with low side lobes that reach further and further."""
     energy = _magnitudes(irf, bins, np.arange(min((bins + 1) // 2, _WIDEST * size + 1))) ** 2
-    highest = int(np.sum(np.minimum.accumulate(energy) >= _USEFUL**2)) - 1
+    highest = int(np.flatnonzero(energy >= _USEFUL**2)[-1])  # a pulse with an echo has gaps below this
     tops = {round(top) for top in highest / 1.25 ** np.arange(15) if round(top) > size}
     sets = [_spread_out(energy, size, top) for top in sorted(tops)]
     return [tuple(range(1, size + 1))] + [numbers for numbers in sets if math.gcd(*numbers) == 1]
-
-
-def _waves(harmonics: NDArray, top: int) -> NDArray[np.float32]:
-    """Cosines over half a turn, at 8 points to a period of the highest."""
-    return np.cos(np.outer(harmonics, np.linspace(0, np.pi, 4 * top + 1)).astype(np.float32))
 
 
 def _spread_out(energy: NDArray[np.float64], size: int, top: int) -> tuple[int, ...]:
@@ -113,7 +109,8 @@ def _spread_out(energy: NDArray[np.float64], size: int, top: int) -> tuple[int, 
     edges = np.rint(np.arange(size + 1) + (top - size) * np.linspace(0, 1, size + 1) ** 1.3).astype(int)
     bands = [np.arange(high, low, -1)[:_CHOICES] for low, high in pairwise(edges)]
     total = sum(energy[band].mean() for band in bands)
-    terms = [(_waves(band, top)[:, 4:] - 1) * np.float32(_SHARPNESS / total * energy[band, None]) for band in bands]
+    angles = np.linspace(0, np.pi, 4 * top + 1)[4:]  # half a turn, from beyond the peak itself
+    terms = [(np.cos(np.outer(band, angles)) - 1) * (_SHARPNESS / total * energy[band, None]) for band in bands]
     chosen = [len(band) // 2 for band in bands]
     lobes = sum(term[choice] for term, choice in zip(terms, chosen, strict=True))
     for place in [*range(size)] * 3:
@@ -125,11 +122,9 @@ def _spread_out(energy: NDArray[np.float64], size: int, top: int) -> tuple[int, 
 
 def _gross_errors(harmonics: NDArray, energy: NDArray, photons: float, each: float, surfaces: int) -> float:
     """The chance that a side lobe beats the peak of a surface with share `each`, in a pixel half as bright."""
-    correlation = energy @ _waves(harmonics, harmonics.max()) / energy.sum()
-    around = np.pad(correlation, 1, "reflect")
-    drop = 1 - correlation[(correlation > around[:-2]) & (correlation >= around[2:])][1:]
+    drop = 1 - side_lobes(harmonics, energy)
     from_background = drop * (1 - each) / (photons / 2 * each**2 * energy.sum())
-    from_others = (surfaces - 1) * drop * np.mean(correlation**2) / 2
+    from_others = (surfaces - 1) * drop * np.sum(energy**2) / (2 * energy.sum()) ** 2
     from_own = drop**2 * (1 - each) / (photons / 2 * each)  # its photons come and go
     margins = drop / np.sqrt(from_background + from_others + from_own + _MISMATCH**2)
     gross = sum(math.erfc(margin / math.sqrt(2)) for margin in margins)  # each lobe stands on both sides

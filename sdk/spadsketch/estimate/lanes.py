@@ -193,6 +193,15 @@ def decay(x: Lanes) -> Lanes:
 
 
 @inlined
+def fetch(values: NDArray[np.float32], spare: Rows, first: int, stop: int) -> Lanes:
+    """`values[first:]` in the lanes. Those past `stop` repeat the last."""
+    target = floats(spare)
+    for lane in range(WIDTH):
+        target[0, lane] = values[np.uintp(min(first + lane, stop - 1))]
+    return spare[0]
+
+
+@inlined
 def save(values: Lanes, spare: Rows, out: NDArray[np.float32], first: int, stop: int) -> None:
     """Write the lanes to `out[first:]`, but not past `stop`."""
     spare[0] = values

@@ -64,14 +64,14 @@ def _fit(
         for k in range(surfaces):
             for value in range(4):
                 found[k, value] = result[k, value] = fill(np.nan)
-        active, background = count > 0, fill(1.0)
+        active, background = (count > 0) & (dot(work.y, work.y, size) < np.inf), fill(1.0)
         for newest in range(surfaces):
             theta = work.theta[: newest + 1]
             linearise(tables, work, theta[:newest], False)
             turn, share, score = best_filter(work.columns[free * newest], filters, count, rounding)
             theta[newest, TURN], theta[newest, SHARE], theta[newest, BLUR] = turn, fill(LEAST_SHARE), fill(0.0)
             if newest == 0:
-                active = passes(score, levels[0], count, work.spare)
+                active = active & passes(score, levels[0], count, work.spare)
             elif tested:
                 active = active & _needs_newest(tables, work, theta, noise, levels, count, background)
             if not anywhere(active):

@@ -95,6 +95,17 @@ class Model:
         return np.mean((self.atoms(cells)[:, :-1] - sinusoid.view(np.float64)) ** 2, 1)
 
     @cached_property
+    def flat_spread(self) -> float:
+        """The depth error, in bins, that no photon count lowers.
+
+        A pulse moves unseen within a bin, or between the edges of square waves, if it is much narrower than that.
+        """
+        moved = np.flatnonzero(np.diff(self.noise.terms, axis=0).any(1)) + 1
+        flats = np.diff(moved, prepend=0, append=self.config.bins)
+        pulse = 4 * (self.irf.width if self.irf.weights.size > 1 else self.irf.sigma)
+        return math.sqrt(np.average(np.maximum(flats - pulse, 0) ** 2 / 12, weights=flats))
+
+    @cached_property
     def ideal(self) -> bool:
         """Whether sinusoids over white noise describe the frame. Then depth is a plain shift, and fits are fastest."""
         white = abs(2 * np.linalg.eigvalsh(self.noise.covariance) - 1).max() < 4 * _IDEAL_ERROR

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._jit import inlined
 from ..config import Config
+from ..errors import InputError
 from ..frame import Frame
 from ..sketch.basis import basis, flat_background
 from .lanes import WIDTH, Lanes, Rows, floats
@@ -29,6 +30,8 @@ class Noise:
     def background(self) -> NDArray[np.float64]:
         """(bins,) the share of the background in each bin."""
         shares = flat_background(self.config) if self.shape is None else np.frombuffer(self.shape)
+        if np.count_nonzero(shares) < 3:
+            raise InputError("Background must reach at least 3 bins; widen the live range, or calibrate for longer.")
         return shares / shares.sum()
 
     @cached_property

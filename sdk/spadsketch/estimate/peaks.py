@@ -25,6 +25,14 @@ def search_tables(model: Model) -> tuple[NDArray[np.float32], NDArray[np.float32
     return np.column_stack([model.harmonics, matched.real, matched.imag]).astype(np.float32), grid.view(np.float32)
 
 
+def side_lobes(harmonics: NDArray, energy: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The heights of a lone surface's other peaks over half a turn, as shares of its own."""
+    correlation = np.fft.irfft(np.bincount(harmonics, energy), 16 * harmonics.max())
+    inner = correlation[1 : correlation.size // 2 + 2]
+    peaks = (inner[1:-1] > inner[:-2]) & (inner[1:-1] >= inner[2:])
+    return inner[1:-1][peaks] / correlation[0]
+
+
 @inlined
 def correlate(y: Rows, pulse: NDArray[np.float32], z: Rows) -> None:
     for j in range(len(pulse)):

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from .._jit import inlined, kernel, spread
 from ..frame import Frame
 from ..sketch.basis import frequencies
-from .lanes import GRAIN, WIDTH, Lanes, Rows, fill, look_up, rows, save, where
+from .lanes import GRAIN, WIDTH, Lanes, Rows, anywhere, fetch, fill, look_up, rows, save, where
+from .matrices import dot
 from .model import Model, photon_covariance
 from .noise import load, pixels_of
-from .peaks import climb, correlate, in_bins, search_tables, strongest, turned_back
+from .peaks import climb, correlate, in_bins, search_tables, side_lobes, strongest, turned_back
 from .thresholds import passes
 
 _ROWS = 32  # of the table of weights, at even steps of the root of the white share
@@ -26,21 +27,27 @@ _WORTH_WEIGHTING = 1.02  # in the variance of depth
 
 
 def fit_single(
-    frame: Frame, model: Model, levels: NDArray[np.float32], reweightings: int | None
+    frame: Frame, model: Model, levels: NDArray[np.float32], reweightings: int | None, guesses: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    """(3, pixels) depths, their standard deviations and photons. With `reweightings=None`, only where they gain."""
+    """(3, pixels) depths, their standard deviations and photons.
+
+    Args:
+        reweightings: None for one where that gains, and else none.
+        guesses: A depth for each pixel that may spare its search, or an empty array.
+    """
     weights, gain = _weights(model)
     if reweightings is None:
         reweightings = int(gain > _WORTH_WEIGHTING)
     out = np.empty((3, frame.counts.size), np.float32)
     tables = (model.noise.centring, *search_tables(model), weights, levels, _constants(model))
-    spread(_fit, frame.counts.size, pixels_of(frame), *tables, reweightings, out, grain=GRAIN)
+    spread(_fit, frame.counts.size, pixels_of(frame), guesses, *tables, reweightings, out, grain=GRAIN)
     return out
 
 
 @lru_cache(maxsize=8)
-def _constants(model: Model) -> tuple[float, float, float]:
-    return float(model.config.period), model.energy, float(model.table_error.mean())
+def _constants(model: Model) -> tuple[float, float, float, float]:
+    lobe = side_lobes(np.array(model.config.harmonics), abs(model.spectrum) ** 2).max(initial=0)
+    return float(model.config.period), model.energy, float(model.table_error.mean()), float(lobe)
 
 
 @lru_cache(maxsize=8)
@@ -86,6 +93,7 @@ def _fit(
     start: int,
     stop: int,
     pixels: tuple,
+    guesses: NDArray,
     centring: NDArray,
     pulse: NDArray,
     grid: NDArray,
@@ -95,13 +103,21 @@ def _fit(
     reweightings: int,
     out: NDArray,
 ) -> None:
-    period, energy, table_error = constants
+    period, energy, table_error, lobe = constants
     size, cell, last = 2 * len(pulse), 0.25 / len(grid), len(table) - 1
     y, z, weights, spare = rows(size + 2), rows(size), rows(2 * size + 3), rows(1)
     for first in range(start, stop, WIDTH):
         count, rounding = load(first, stop, pixels, centring, y)
         correlate(y, pulse, z)
-        turn, share = climb(z, pulse, strongest(z, pulse, grid), cell)
+        turn, share, unsure = fill(0.0), fill(0.0), count > 0
+        if guesses.size:
+            guess = fetch(guesses, spare, first, stop) / period
+            turn, share = climb(z, pulse, guess, cell)
+            # A sketch within half the angle between the pulse and its highest side lobe can have no higher peak.
+            explained = share * abs(share) * energy > (1 + lobe) / 2 * dot(y, y, size)
+            unsure = unsure & ~(explained & (abs(turn - guess) < cell / 2))
+        if anywhere(unsure):
+            turn, share = climb(z, pulse, strongest(z, pulse, grid), cell)
         found = passes(share * np.sqrt(energy / (0.5 / count + rounding)), levels, count, spare)
 
         from_pulse, from_white = fill(table[last, 2 * size]), fill(table[last, 2 * size + 1])

@@ -26,6 +26,7 @@ def smle(
     *,
     weights: str = "auto",
     broadening: bool = False,
+    start: Surfaces | None = None,
 ) -> Surfaces:
     """The depths, error bars and photons of at most `surfaces` surfaces in each pixel, fitted to it alone.
 
@@ -36,6 +37,7 @@ def smle(
         weights: "identity" is least squares. "two-step" then weights by the covariance at that fit, and "continuous"
             repeats this. "auto" is "two-step" wherever that can cut the error by 1 %.
         broadening: Also fit how much wider than the IRF each surface's pulse is.
+        start: The last frame's result. It changes no answer, but spares the search for one bright, slow surface.
     """
     frame, model, calibration = prepared(frame, irf)
     check_surfaces(surfaces, len(frame.harmonics))
@@ -43,15 +45,22 @@ def smle(
         raise InputError(f"weights must be one of {', '.join(_REWEIGHTINGS)}, not {weights}.")
     if broadening and 3 * surfaces > 2 * len(frame.harmonics):
         raise InputError(f"With broadening, {surfaces} surfaces need {-(-3 * surfaces // 2)} harmonics or more.")
+    if start is not None and not (isinstance(start, Surfaces) and start.shape == frame.shape):
+        raise InputError(
+            f"start must be the Surfaces of an earlier frame of {frame.shape[0]} x {frame.shape[1]} pixels."
+        )
     reweightings = _REWEIGHTINGS[weights]
     peak = NO_TEST if pfa is None else peak_levels(model, check_pfa(pfa), surfaces > 1 or has_few(frame))
 
     if surfaces == 1 and model.ideal and not broadening:
-        fit = fit_single(frame, model, peak, reweightings)
+        guesses = np.ascontiguousarray([] if start is None else start.depth[..., 0], np.float32).ravel()
+        fit = fit_single(frame, model, peak, reweightings, guesses)
     else:
         levels = np.array([peak, NO_TEST if pfa is None or surfaces == 1 else energy_levels(model.noise, pfa)])
         fit = fit_mixture(frame, model, levels, surfaces, 1 if reweightings is None else reweightings, broadening)
     fit = fit.reshape(-1, *frame.shape, surfaces)
+    if model.flat_spread:
+        np.hypot(fit[1], model.flat_spread, out=fit[1])
     if pfa is not None and has_few(frame):
         drop_unvouched(fit, frame.counts, 2 * model.irf.width)
     return calibration.locate(Surfaces(*fit[:3], broadening=fit[3] if broadening else None), frame)
