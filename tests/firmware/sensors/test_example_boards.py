@@ -54,7 +54,7 @@ def examples(tmp_path_factory):
 
 def first_frame(board_file, slot, before=""):
     board = read_board_file(board_file)
-    for name, content in slot_files(board.sensor, wire_settings(board.settings), as_bytecode=False).items():
+    for name, content in slot_files(board.sensor, wire_settings(board.settings), as_bytecode=True).items():
         (slot / name).parent.mkdir(parents=True, exist_ok=True)
         (slot / name).write_bytes(content)
     program = f"sys.path[:] = [{str(slot)!r}, {str(rig.FOLDER)!r}]\nfrom models import bench\n{before}\n"
