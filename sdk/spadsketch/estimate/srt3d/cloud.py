@@ -6,17 +6,14 @@ turns. A slot that holds no point has a belief of 0, and finite values in its ot
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ..._jit import inlined
-from ..lanes import _NUMBERS, WIDTH, Lanes
-
-RADIUS = 3  # of the widest window that is read
+from ..lanes import WIDTH, Lanes
+from .memory import sliding
 
 # What the data step writes, and the denoiser reads.
 ANCHOR = 0  # the depth of the surface that the pixel chose
@@ -24,18 +21,22 @@ MEASURED = 1  # its depth by this pixel's photons alone
 WEIGHT = 2  # one over the variance of that; 0 in a lost pixel
 SIGNAL = 3  # its photons, without bias, so they may be negative
 BELIEF = 4  # the chance that the surface is there
-VOID = 5  # the chance that none is; with `BELIEF`, 0 where nothing is known
+VOID = 5  # the chance that none is; like `BELIEF`, 0 where nothing is known
 
 # What the denoiser writes, and the data step reads.
 DEPTH = 6
-DOWN, RIGHT = 7, 8  # turns a pixel
-BRIGHTNESS = 9  # the photons to expect
-VOTE, VOID_VOTE = 10, 11  # `BELIEF` and `VOID` as they were before the data step began
+PRECISION = 7  # one over the variance of `DEPTH`
+DOWN, RIGHT = 8, 9  # slopes, in turns a pixel
+BRIGHTNESS = 10  # the photons to expect
+VOTE, VOID_VOTE = 11, 12  # `BELIEF` and `VOID` as they were before the data step began
 
-STATE = 12  # one of:
+STATE = 13  # one of:
 LOST, OPEN, SURE = 0, 1, 2  # a sure point's own evidence is beyond doubt, so it keeps its own fit
 
-_FIELDS = 13
+WINDOW = np.array([(0, 0), (0, -1), (0, 1), (-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # down, right
+WIDE = 3  # the spacing at which such windows lie side by side
+
+_FIELDS = 14
 _STEPS = np.arange(WIDTH, dtype=np.float32)
 
 
@@ -48,7 +49,7 @@ class Layout(NamedTuple):
 
 def layout_of(shape: tuple[int, int]) -> Layout:
     height, width = shape
-    reach = min(RADIUS, height - 1) * width + RADIUS
+    reach = min(WIDE, height - 1) * width + WIDE
     return Layout(height, width, -(-height * width // WIDTH), -(-reach // WIDTH) * WIDTH)
 
 
@@ -65,19 +66,10 @@ def image(cloud: NDArray[np.float32], layout: Layout) -> NDArray[np.float32]:
     return pixels.reshape(-1, _FIELDS, layout.rows, layout.cols).transpose(1, 2, 3, 0)
 
 
-@intrinsic
-def sliding(typing: Any, values: NDArray[np.float32]) -> Any:
-    """A view in which an element is the `Lanes` that start there. It lasts only as long as `values` does."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source = context.make_array(values)(context, builder, arguments[0])
-        view = context.make_array(signature.return_type)(context, builder)
-        data = builder.bitcast(source.data, view.data.type)
-        shape, strides, size = source.shape, source.strides, source.itemsize
-        context.populate_array(view, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
-        return view._getvalue()
-
-    return types.Array(_NUMBERS, values.ndim, "A", aligned=False)(values), emit
+@inlined
+def window_size(layout: Layout, spacing: int) -> int:
+    """How much of `WINDOW` to read: only its middle row where the image has no other."""
+    return len(WINDOW) if layout.rows > spacing else 3
 
 
 @inlined

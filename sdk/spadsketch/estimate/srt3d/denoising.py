@@ -1,4 +1,8 @@
-"""The denoiser: a plane through the points of one surface, over the widest window in which a plane fits them."""
+"""The denoiser: a plane through the points of one surface, trusted as far as it fits them.
+
+It runs at two scales. The fine one fits each 3 x 3 window. The wide one fits the results of nine such windows that lie
+side by side, so it draws on 9 x 9 pixels for the price of 3 x 3.
+"""
 
 from __future__ import annotations
 
@@ -6,76 +10,100 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel
-from ..lanes import WIDTH, Lanes, Rows, anywhere, fill, rows, save, where
+from ..lanes import WIDTH, Lanes, Rows, anywhere, fill, rows, where
 from . import cloud as f
-from .cloud import Layout, columns, gap, sliding, within
-from .evidence import Scales
+from .cloud import WINDOW, Layout, columns, gap, window_size, within
+from .memory import sliding
+from .scales import Scales
 
-_SPAN = range(-f.RADIUS, f.RADIUS + 1)
-_RINGS = np.array(sorted(((y, x) for y in _SPAN for x in _SPAN), key=lambda step: max(map(abs, step))))
+_SLACK = 1.5  # a variance from nine samples exceeds this times its mean in one window of six
+_STIFFNESS = 15.0  # the precision of a slope before any point is seen, per square gate: a quarter of a gate a pixel
+_BULGE = 2.0  # a dome's centre lies off its plane by the root of this times the points' scatter about it
 
 
 @inlined
-def _fit(points: Rows, slot: int, first: int, layout: Layout, scales: Scales, radius: int, t) -> tuple:
-    at, column = first + layout.margin, columns(first, layout)
-    anchor, ridge = points[slot, f.ANCHOR, at], t.ridge / (scales.gate * scales.gate)
-    w = points[slot, f.WEIGHT, at] + 1e-3 / (scales.gate * scales.gate)
-    depth = gap(points[slot, f.MEASURED, at] - anchor)
-    variance = floor = 1 / w
-    wd, wdd = w * depth, w * depth * depth
-    wy = wx = wxy = wyd = wxd = centre = down = right = fill(0.0)
-    wyy = wxx = fill(ridge)
-    members, signal = where(points[slot, f.WEIGHT, at] > 0, 1, 1e-6), points[slot, f.SIGNAL, at]
-    brightness, last = signal, depth
-    for ring in range(1, radius + 1):
-        for n in range((2 * ring - 1) ** 2, (2 * ring + 1) ** 2):
-            y, x = _RINGS[n, 0], _RINGS[n, 1]
-            there, inside = at + y * layout.cols + x, within(column, x, layout)
-            plane = centre + down * y + right * x
-            for k in range(len(points) if abs(y) < layout.rows else 0):
-                apart = gap(points[k, f.ANCHOR, there] - anchor)
-                weight = points[k, f.WEIGHT, there]
-                share = where(inside & (abs(apart - plane) < scales.gate), points[k, f.BELIEF, there], 0)
-                members += where(weight > 0, share, 0)
-                signal += share * points[k, f.SIGNAL, there]
-                weight *= share
-                d = gap(points[k, f.MEASURED, there] - anchor)
-                weighted = weight * d
-                w, wy, wx = w + weight, wy + weight * y, wx + weight * x
-                wyy, wxx, wxy = wyy + weight * (y * y), wxx + weight * (x * x), wxy + weight * (x * y)
-                wd, wyd, wxd, wdd = wd + weighted, wyd + weighted * y, wxd + weighted * x, wdd + weighted * d
-        mean_y, mean_x, mean = wy / w, wx / w, wd / w
-        yy, xx, xy = np.fmax(wyy - wy * mean_y, ridge), np.fmax(wxx - wx * mean_x, ridge), wxy - wy * mean_x
-        yd, xd = wyd - wy * mean, wxd - wx * mean
-        inverse = 1 / np.fmax(yy * xx - xy * xy, 1e-4 * yy * xx)
-        down, right = (xx * yd - xy * xd) * inverse, (yy * xd - xy * yd) * inverse
-        centre = mean - down * mean_y - right * mean_x
-        floor = 1 / w + (xx * mean_y * mean_y - 2 * xy * mean_y * mean_x + yy * mean_x * mean_x) * inverse
-        misfit = wdd - wd * mean - down * yd - right * xd
-        bias = t.rough * np.fmax(misfit - members - t.slack * np.sqrt(members), 0) / w
-        gain = np.fmax(variance - floor, 0)
-        if ring > 1:
-            bias += t.bend * np.fmax((centre - depth) * (centre - depth) - t.kappa * gain, 0)
-        trust = gain / (gain + bias + 1e-30)
-        depth += trust * (centre - depth)
-        variance -= trust * gain
-        if ring <= 2:
-            brightness = signal / members
-    return anchor + depth, down, right, variance, brightness
+def _sums(v: Rows) -> tuple[Lanes, Lanes, Lanes]:
+    """Over `WINDOW`: of v, of v times the step down, and of v times the step right."""
+    above, below = v[3] + v[5] + v[6], v[4] + v[7] + v[8]
+    return v[0] + v[1] + v[2] + above + below, below - above, v[2] + v[6] + v[8] - v[1] - v[5] - v[7]
+
+
+@inlined
+def _plane(weights: Rows, moments: Rows, squares: Lanes, members: Lanes, stiffness: float) -> tuple:
+    """Weighted least squares over `WINDOW`, from weights w, moments w d and the sum of w d d.
+
+    Returns the centre, its variance, the slopes down and right, and the mean square scatter beyond the points' noise.
+    """
+    (w, wy, wx), (wd, wyd, wxd) = _sums(weights), _sums(moments)
+    inverse, corners, ridge = 1 / w, weights[5] + weights[6] + weights[7] + weights[8], stiffness + 1e-5 * w
+    y, x, mean = wy * inverse, wx * inverse, wd * inverse
+    yy = corners + weights[3] + weights[4] - wy * y + ridge
+    xx = corners + weights[1] + weights[2] - wx * x + ridge
+    xy = weights[5] - weights[6] - weights[7] + weights[8] - wy * x
+    yd, xd, scale = wyd - wy * mean, wxd - wx * mean, 1 / (yy * xx - xy * xy)
+    down, right = (xx * yd - xy * xd) * scale, (yy * xd - xy * yd) * scale
+    variance = inverse + (xx * y * y - 2 * xy * y * x + yy * x * x) * scale
+    misfit = squares - wd * mean - down * yd - right * xd - 1e-5 * w * (down * down + right * right)
+    freedom = members - 2 + 2 / np.fmax(members, 1)
+    return mean - down * y - right * x, variance, down, right, np.fmax(misfit - _SLACK * freedom, 0) * inverse
 
 
 @kernel
 def denoise(
-    start: int, stop: int, blocks: NDArray, cloud: NDArray, layout: Layout, scales: Scales, radius: int, last: bool, t
+    start: int, stop: int, blocks: NDArray, cloud: NDArray, layout: Layout, scales: Scales, ambient: float, spacing: int
 ) -> None:
-    points = sliding(cloud)
+    """At a `spacing` of 1, from the data step's fields to the denoiser's. At `WIDE`, back to `MEASURED` and `WEIGHT`."""
+    points, weights, moments, gate = sliding(cloud), rows(len(WINDOW)), rows(len(WINDOW)), scales.gate
+    fine = spacing == 1
+    anchors, depths, precisions = (f.ANCHOR, f.MEASURED, f.WEIGHT) if fine else (f.DEPTH, f.DEPTH, f.PRECISION)
     for index in range(start, stop):
         first = blocks[index] * WIDTH
-        at = first + layout.margin
+        at, column = first + layout.margin, columns(first, layout)
         for slot in range(len(cloud)):
             belief = points[slot, f.BELIEF, at]
-            points[slot, f.VOTE, at], points[slot, f.VOID_VOTE, at] = belief, points[slot, f.VOID, at]
-            if anywhere(belief > 0):
-                depth, down, right, variance, brightness = _fit(points, slot, first, layout, scales, radius, t)
-                points[slot, f.DEPTH, at], points[slot, f.BRIGHTNESS, at] = depth, np.fmax(brightness, 0)
-                points[slot, f.DOWN, at], points[slot, f.RIGHT, at] = 1 / variance if last else down, right
+            if fine:
+                points[slot, f.VOTE, at], points[slot, f.VOID_VOTE, at] = belief, points[slot, f.VOID, at]
+            if not anywhere(belief > 0):
+                continue
+
+            anchor, own, photons = points[slot, anchors, at], points[slot, precisions, at], points[slot, f.SIGNAL, at]
+            down, right = points[slot, f.DOWN, at] * spacing, points[slot, f.RIGHT, at] * spacing
+            offset = gap(points[slot, depths, at] - anchor)
+            weights[0], moments[0], squares = own + 1e-6, own * offset, own * offset * offset
+            members, signal, power = where(own > 0, 1, 1e-6), photons, photons * photons
+            for n in range(1, len(WINDOW)):
+                weights[n] = moments[n] = fill(0.0)
+            for k in range(len(cloud)):
+                for n in range(1, window_size(layout, spacing)):
+                    y, x = WINDOW[n, 0], WINDOW[n, 1]
+                    there = np.uintp(at + (y * layout.cols + x) * spacing)
+                    weight, apart = points[k, precisions, there], points[k, anchors, there] - anchor
+                    near = abs(gap(apart - down * y - right * x)) < gate
+                    share = where(
+                        within(column, x * spacing, layout) & near & (weight > 0), points[k, f.BELIEF, there], 0
+                    )
+                    weight, d = weight * share, gap(points[k, depths, there] - anchor)
+                    weights[n] += weight
+                    moments[n] += weight * d
+                    members, squares = members + share, squares + weight * d * d
+                    if fine:
+                        sent = points[k, f.SIGNAL, there]
+                        signal, power = signal + share * sent, power + share * sent * sent
+
+            stiffness = _STIFFNESS / (gate * spacing) ** 2
+            centre, variance, down, right, scatter = _plane(weights, moments, squares, members, stiffness)
+            alone, bias = 1 / weights[0], scatter * (1.0 if fine else _BULGE)
+            gain = np.fmax(alone - variance, 0)
+            doubt = bias / (gain + bias + 1e-30)  # the share of its own depth that gives the least error
+            precision = where(members > 0.01, 1 / (np.fmin(variance, alone) + doubt * gain), 0)
+            informed = precision / (precision + 1 / (scales.width * scales.width))
+            depth = anchor + informed * (centre + doubt * (offset - centre))
+            if fine:
+                mean = signal / members
+                noise = _SLACK * (np.fmax(mean, 0) + scales.noise * ambient)
+                texture = where(own > 0, 1 - noise / np.fmax(power / members - mean * mean, noise), 0)
+                points[slot, f.DEPTH, at], points[slot, f.PRECISION, at] = depth, precision
+                points[slot, f.DOWN, at], points[slot, f.RIGHT, at] = down, right
+                points[slot, f.BRIGHTNESS, at] = mean + texture * (photons - mean)
+            else:
+                points[slot, f.MEASURED, at], points[slot, f.WEIGHT, at] = depth, precision

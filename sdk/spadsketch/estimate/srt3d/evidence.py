@@ -6,64 +6,25 @@ is taken as Poisson, which is right for a handful of photons and becomes the usu
 
 from __future__ import annotations
 
-from functools import lru_cache
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel
-from ...sketch.basis import frequencies
-from ..lanes import Lanes, Rows, fill, phasor, where
-from ..model import Model, photon_covariance
-from ..noise import load
+from ..lanes import WIDTH, Lanes, Rows, fill, floats, phasor, where
 from ..peaks import correlate, turned_back
-from .cloud import ANCHOR, BELIEF, BRIGHTNESS, MEASURED, SIGNAL, STATE, SURE, VOTE, Layout, gap
-from .tune import T
+from . import cloud as f
+from .cloud import Layout
+from .memory import two_columns
+from .scales import Scales
 
-_TEXTURE = 4.0  # a point's brightness follows a Gamma law of this shape about its neighbours'
-_AMBIENT = 4.0  # and a pixel's background one about the frame's
-
-
-class Scales(NamedTuple):
-    """All that the steps need to know of a model. Lengths are in turns."""
-
-    period: float  # bins in a turn
-    width: float  # of the correlation's peak, as the sigma of a Gaussian
-    jitter: float  # the variance of depth from one signal photon
-    gate: float  # points closer than this belong to one surface
-    energy: float
-    near: float  # the share of the background that counts as near any one depth
-    leak: float  # what a photon of another surface adds to the noise, in background photons
-    noise: float  # the variance that a background photon adds to the correlation, at the worst depth
-    mismatch: float
-
-
-@lru_cache(maxsize=8)
-def scales_of(model: Model) -> Scales:
-    omega, spectrum, period = frequencies(model.config), model.spectrum, model.config.period
-    width = 1 / (2 * np.pi * model.rms_harmonic)
-    pulse = photon_covariance(*(model.irf.spectrum(omega[:, None] + sign * omega) for sign in (1, -1)), spectrum)
-    slope = (2j * np.pi * model.harmonics * spectrum).view(np.float64) * width**2 / model.energy
-    turns = np.arange(model.cells) / model.cells
-    filters = (spectrum * np.exp(2j * np.pi * np.outer(turns, model.harmonics))).view(np.float64)
-    loudness = float(2 * np.sum(filters @ model.noise.covariance * filters, 1).max() / model.energy)
-    return Scales(
-        period=float(period),
-        width=width,
-        jitter=max(float(slope @ pulse @ slope), 1 / (12 * period**2)),
-        gate=min(T.gate * max(width, model.irf.width / period), 0.5),
-        energy=model.energy,
-        near=loudness / (loudness + 2 * model.energy),
-        leak=1 - float(np.sum(abs(spectrum) ** 4)) / model.energy,
-        noise=loudness / (2 * model.energy),
-        mismatch=T.mismatch,
-    )
+_TEXTURE = 4.0  # brightness and background follow Gamma laws of this shape: they vary by half of what is expected
+_MISMATCH = 0.02  # of a surface's photons: what subtracting it leaves elsewhere, if its pulse is not quite the IRF
+_SAMPLE = 1024  # pixels that give the frame's background
 
 
 @inlined
 def log1p(u: Lanes) -> Lanes:
-    """log(1 + u) for u > -1, to 2 % up to 1e4 and far better below: the series of artanh, on an eighth root."""
+    """log(1 + u), to 2 % up to 1e4 and far better below: the series of artanh, on an eighth root."""
     root = np.sqrt(np.sqrt(np.sqrt(1 + u)))
     small = abs(u) < 0.05  # where the root would cancel
     s = where(small, u, root - 1) / where(small, 2 + u, root + 1)
@@ -80,51 +41,46 @@ def exp(x: Lanes) -> Lanes:
 
 
 @inlined
-def residual(first: int, at: int, slot: int, points: Rows, sketches: tuple, scales: Scales, z: Rows) -> tuple[Lanes, Lanes, Lanes]:
+def residual(first: int, at: int, slot: int, points: Rows, sketches: tuple, scales: Scales, z: Rows) -> tuple:
     """Put in `z` a block's sums, matched to the pulse, less the background and the surfaces in the other slots.
 
-    Returns the photons that are left, those taken away, and the variance that the quantiser adds to each sum.
+    Returns the photons that are left; the variance that the quantiser and those surfaces add to the correlation; and
+    the height of the ghosts that they may leave in it.
     """
-    pixels, centring, pulse = sketches
-    count, rounding = load(first, len(pixels[1]), pixels, centring, z)
-    signal = others = fill(0.0)
+    (parts, counts, _, steps), centring, pulse = sketches
+    values = floats(z)
+    z[0] = z[1] = signal = others = fill(0.0)
+    for lane in range(min(WIDTH, len(counts) - first)):
+        values[0, lane], values[1, lane] = counts[np.uintp(first + lane)], steps[np.uintp(first + lane)]
+    count, step = z[0], z[1] * z[0]
     for k in range(len(points)):
         signal += _held(points, k, at)
-    for part in range(2 * len(pulse)):
-        z[part] = z[part] * count + signal * centring[0, part]
+    for part in range(0, parts.shape[1], 2):
+        real, imaginary = two_columns(parts, first, part)
+        z[part] = real * count - (count - signal) * centring[0, part] - step * centring[1, part]
+        z[part + 1] = imaginary * count - (count - signal) * centring[0, part + 1] - step * centring[1, part + 1]
     correlate(z, pulse, z)
     for k in range(len(points)):
         if k != slot:
-            photons, turn = _held(points, k, at), points[k, MEASURED, at]
+            photons, turn = _held(points, k, at), points[k, f.MEASURED, at]
             others += photons
             for j in range(len(pulse)):
                 cos, sin = phasor(pulse[j, 0] * turn)
-                size = photons * (scales.energy * (pulse[j, 1] * pulse[j, 1] + pulse[j, 2] * pulse[j, 2]))
-                z[2 * j] -= size * cos
-                z[2 * j + 1] -= size * sin
-    extra = count * count * rounding / scales.energy + scales.noise * scales.leak * others
-    return np.fmax(count - others, 0), extra, scales.mismatch * others
+                height = photons * (scales.energy * (pulse[j, 1] * pulse[j, 1] + pulse[j, 2] * pulse[j, 2]))
+                z[2 * j] -= height * cos
+                z[2 * j + 1] -= height * sin
+    extra = step * step * (centring[2, 0] / scales.energy) + scales.leak * others
+    return np.fmax(count - others, 0), extra, _MISMATCH * others
 
 
 @inlined
 def _held(points: Rows, slot: int, at: int) -> Lanes:
-    return where(points[slot, BELIEF, at] > 0.5, np.fmax(points[slot, SIGNAL, at], 0), 0)
-
-
-@inlined
-def taken(points: Rows, slot: int, at: int, depth: Lanes, gate: float) -> Lanes:
-    """Whether another slot of the pixel holds the surface at `depth`."""
-    nearest = fill(1.0)
-    for k in range(len(points)):
-        if k != slot:
-            nearest = where(points[k, BELIEF, at] > 0.5, np.fmin(abs(gap(points[k, ANCHOR, at] - depth)), nearest), nearest)
-    own = where(points[slot, STATE, at] >= SURE, abs(gap(points[slot, ANCHOR, at] - depth)), 1)
-    return nearest < np.fmin(own, gate)
+    return where(points[slot, f.BELIEF, at] > 0.5, np.fmax(points[slot, f.SIGNAL, at], 0), 0)
 
 
 @inlined
 def correlation(z: Rows, pulse: NDArray[np.float32], turn: Lanes) -> tuple[Lanes, Lanes]:
-    """Its height at `turn`, in photons, and its slope."""
+    """Its height at `turn`, and its slope."""
     height = slope = fill(0.0)
     for j in range(len(pulse)):
         real, imaginary = turned_back(z, j, pulse[j, 0], turn)
@@ -134,7 +90,7 @@ def correlation(z: Rows, pulse: NDArray[np.float32], turn: Lanes) -> tuple[Lanes
 
 
 @inlined
-def weigh(height: Lanes, count: Lanes, extra: Lanes, expected: Lanes, ambient: float, near: float, t) -> tuple:
+def weigh(height: Lanes, count: Lanes, extra: Lanes, expected: Lanes, ambient: float, near: float) -> tuple:
     """The log-likelihood of a surface over that of none, and the photons that it would have sent.
 
     Args:
@@ -143,23 +99,23 @@ def weigh(height: Lanes, count: Lanes, extra: Lanes, expected: Lanes, ambient: f
         ambient: The frame's mean background, in photons a pixel.
     """
     far = np.fmax(count - height, 0)
-    background = np.fmax((t.ambient + far) * (ambient / (t.ambient + ambient)), far - np.sqrt(far))
+    background = np.fmax((_TEXTURE + far) * (ambient / (_TEXTURE + ambient)), far - np.sqrt(far))
     floor = near * background + extra
     seen = np.fmax(height + near * (count - height) + extra, 0)
-    rate = (t.texture + seen * expected / (expected + floor)) * expected / (t.texture + expected)
-    surprise = rate / expected - 1
-    score = seen * log1p(rate / floor) - rate + t.texture * (log1p(surprise) - surprise)
-    return score, seen * rate / (rate + floor)
+    surprise = (_TEXTURE + seen * expected / (expected + floor)) / (_TEXTURE + expected) - 1
+    brightness = expected * (1 + surprise)
+    score = seen * log1p(brightness / floor) - brightness + _TEXTURE * (log1p(surprise) - surprise)
+    return score, seen * brightness / (brightness + floor)
 
 
 @kernel
 def mean_background(cloud: NDArray, layout: Layout, counts: NDArray) -> float:
     """The photons that no surface explains, as a mean over an even sample of the pixels that were received."""
     total = signal = pixels = 0.0
-    for pixel in range(0, counts.size, counts.size // 1024 | 1):
+    for pixel in range(0, counts.size, counts.size // _SAMPLE | 1):
         at = layout.margin + pixel
-        if cloud[0, STATE, at] > 0:
+        if cloud[0, f.STATE, at] > f.LOST:
             total, pixels = total + counts[pixel], pixels + 1
             for slot in range(len(cloud)):
-                signal += cloud[slot, VOTE, at] * cloud[slot, BRIGHTNESS, at]
-    return max(total - signal, 0.02 * signal, 1) / max(pixels, 1)
+                signal += cloud[slot, f.VOTE, at] * cloud[slot, f.BRIGHTNESS, at]
+    return max(total - signal, _MISMATCH * signal, 1) / max(pixels, 1)

@@ -1,11 +1,15 @@
-"""The order of the steps."""
+"""The order of the steps: seeds, then the data step and the denoiser in turn, until no pixel changes its mind."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._jit import spread
 from ...calibration import Calibration
+from ...errors import InputError
 from ...frame import Frame
 from ...irf import IRF
 from ...surfaces import Surfaces
@@ -16,33 +20,87 @@ from ..smle import smle
 from . import cloud as f
 from .choice import choose, unsettled
 from .denoising import denoise
-from .evidence import mean_background, scales_of
-from .points import cloud_of, surfaces_of
+from .evidence import mean_background
+from .points import cloud_of, put_denoised, surfaces_of
+from .scales import scales_of
 from .seeds import seed
-from .tune import T, tuned
+
+_SWEEPS = 10  # at most: a surface spreads by a pixel in each, and seeds lie no more than 8 apart
+_GRAIN = 128  # blocks
 
 
-def srt3d(frame: Frame, irf: IRF | Calibration, surfaces: int = 1, *, denoiser=None, start=None) -> Surfaces:
+def srt3d(
+    frame: Frame,
+    irf: IRF | Calibration,
+    surfaces: int = 1,
+    *,
+    denoiser: Callable[[Surfaces], Surfaces] | None = None,
+    start: Surfaces | None = None,
+) -> Surfaces:
+    """At most `surfaces` surfaces in each pixel, from its own sketch and its neighbours'. There is nothing to tune.
+
+    A lost pixel takes the surface around it, if there is one.
+
+    Args:
+        denoiser: Replaces the built-in plane fit. It is called in each sweep with the points as their own pixels
+            measure them, and returns them moved, thinned or filled in, in the same shape. Its last result is returned.
+        start: The last frame's result. Where it had a surface, a fainter one is enough. Only this frame's photons
+            put a point there, and give its depth.
+    """
     frame, model, calibration = prepared(frame, irf)
     check_surfaces(surfaces, len(frame.harmonics))
-    t, scales, layout = tuned(), scales_of(model), f.layout_of(frame.shape)
-    cloud = cloud_of(smle(frame, calibration, surfaces, T.pfa0), frame, layout, scales, t)
-    sketches = (pixels_of(frame), model.noise.centring, search_tables(model)[0])
+    if not (denoiser is None or callable(denoiser)):
+        raise InputError(f"The denoiser must be a function from Surfaces to Surfaces, not {type(denoiser).__name__}.")
+    hints = _hints(start, frame.shape)
+    scales, layout, counts = scales_of(model), f.layout_of(frame.shape), frame.counts.ravel()
+    sketches = pixels_of(frame), model.noise.centring, search_tables(model)[0]
+
+    # Least squares, as in the data step. Other weights lean on the pulse's tails, which real pulses get wrong.
+    cloud = cloud_of(smle(frame, calibration, surfaces, weights="identity"), frame, layout, scales)
     everything, moved = np.arange(layout.blocks), np.zeros(cloud.shape[-1], np.float32)
 
-    def sweep(blocks, coupling):
-        worked, ambient = np.zeros(len(blocks), bool), mean_background(cloud, layout, frame.counts.ravel())
-        spread(choose, len(blocks), blocks, cloud, layout, sketches, scales, ambient, coupling, worked, moved, t, grain=64)
-        blocks = blocks[worked]
-        spread(denoise, len(blocks), blocks, cloud, layout, scales, int(T.radius), False, t, grain=64)
+    def plugged_in(function: Callable[[Surfaces], Surfaces]) -> Surfaces:
+        measured = calibration.locate(surfaces_of(cloud, layout, scales, f.SIGNAL), frame)
+        return _checked(function(measured), measured.depth.shape)
+
+    def sweep(blocks: NDArray[np.int64], voting: bool) -> None:
+        worked, ambient = np.zeros(blocks.size, bool), mean_background(cloud, layout, counts)
+        arguments = cloud, layout, sketches, scales, ambient, voting, worked, moved
+        spread(choose, blocks.size, blocks, *arguments, grain=_GRAIN)
+        if denoiser is None:
+            blocks = blocks[worked]
+            spread(denoise, blocks.size, blocks, cloud, layout, scales, ambient, 1, grain=2 * _GRAIN)
+        else:
+            put_denoised(plugged_in(denoiser), cloud, layout, scales)
 
     for slot in range(surfaces):
-        seed(cloud, layout, slot, model, sketches, scales)
-        sweep(everything, 0.0)
-    for n in range(1, int(T.sweeps)):
-        blocks = unsettled(cloud, layout, moved)
+        seed(cloud, layout, slot, model, sketches, scales, hints)
+        sweep(everything, voting=False)
+    for _ in range(_SWEEPS):
+        blocks = unsettled(cloud, layout, moved) if denoiser is None else everything
         if not blocks.size:
             break
-        sweep(blocks, min(n / T.ramp, 1.0))
-    spread(denoise, layout.blocks, everything, cloud, layout, scales, f.RADIUS, True, t, grain=64)
-    return calibration.locate(surfaces_of(cloud, layout, scales, (f.DEPTH, f.DOWN, f.BRIGHTNESS)), frame)
+        moved.fill(0)
+        sweep(blocks, voting=True)
+
+    if denoiser is not None:
+        return calibration.locate(plugged_in(denoiser), frame)
+    ambient = mean_background(cloud, layout, counts)
+    for spacing in (1, f.WIDE):
+        spread(denoise, layout.blocks, everything, cloud, layout, scales, ambient, spacing, grain=2 * _GRAIN)
+    return calibration.locate(surfaces_of(cloud, layout, scales, f.BRIGHTNESS), frame)
+
+
+def _hints(start: Surfaces | None, shape: tuple[int, int]) -> NDArray[np.float32]:
+    if start is None:
+        return np.empty((*shape, 0), np.float32)
+    if not (isinstance(start, Surfaces) and start.depth.shape[:-1] == shape):
+        raise InputError(f"start must be the Surfaces of a frame of {shape[0]} x {shape[1]} pixels, or None.")
+    return np.array(start.depth, np.float32, order="C")
+
+
+def _checked(denoised: Surfaces, shape: tuple[int, ...]) -> Surfaces:
+    arrays = (denoised.depth, denoised.depth_std, denoised.photons) if isinstance(denoised, Surfaces) else (None,)
+    if any(np.shape(array) != shape for array in arrays):
+        raise InputError(f"The denoiser must return Surfaces of the shape that it was given, {shape}.")
+    return denoised

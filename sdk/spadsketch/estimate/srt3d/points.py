@@ -11,32 +11,50 @@ from ...surfaces import Surfaces
 from ..lanes import WIDTH, fill, floats, rows, where
 from ..peaks import in_bins
 from . import cloud as f
-from .cloud import Layout, sliding
-from .evidence import Scales, log1p
+from .cloud import Layout
+from .memory import sliding
+from .scales import Scales
+from .evidence import log1p
 
+_SURE = 25.0  # nats of evidence, which is more than all the votes of a window can outweigh
 _GRAIN = 1024 * WIDTH
 
 
-def cloud_of(own: Surfaces, frame: Frame, layout: Layout, scales: Scales, t) -> NDArray[np.float32]:
+def cloud_of(own: Surfaces, frame: Frame, layout: Layout, scales: Scales) -> NDArray[np.float32]:
     """A cloud of each pixel's own fit."""
     slots = own.depth.shape[-1]
     cloud = f.empty_cloud(layout, slots)
     fit = tuple(np.ascontiguousarray(values).reshape(-1, slots) for values in (own.depth, own.depth_std, own.photons))
     pixels = frame.counts.ravel(), frame.received.ravel()
-    spread(_adopt, frame.counts.size, fit, *pixels, cloud, layout, scales, t, grain=_GRAIN)
+    spread(_adopt, frame.counts.size, fit, *pixels, cloud, layout, scales, grain=_GRAIN)
     return cloud
 
 
-def surfaces_of(cloud: NDArray[np.float32], layout: Layout, scales: Scales, fields: tuple[int, int, int]) -> Surfaces:
-    """The points that are likelier there than not. `fields` hold their depths, weights and photons."""
+def surfaces_of(cloud: NDArray[np.float32], layout: Layout, scales: Scales, photons: int) -> Surfaces:
+    """The measured points that are likelier there than not, with the field `photons`."""
     out = np.empty((3, layout.rows * layout.cols, len(cloud)), np.float32)
-    spread(_report, out.shape[1], cloud, layout, scales, fields, out, grain=_GRAIN)
+    spread(_report, out.shape[1], cloud, layout, scales, photons, out, grain=_GRAIN)
     return Surfaces(*out.reshape(3, layout.rows, layout.cols, -1))
+
+
+def put_denoised(denoised: Surfaces, cloud: NDArray[np.float32], layout: Layout, scales: Scales) -> None:
+    """Make a user's denoised points the ones that the data step is offered."""
+    view, there = f.image(cloud, layout), np.isfinite(denoised.depth)
+    view[f.DEPTH] = np.where(there, denoised.depth, 0) / scales.period
+    view[f.BRIGHTNESS] = np.where(there & np.isfinite(denoised.photons), denoised.photons, 0)
+    view[f.VOTE], view[f.VOID_VOTE] = there, ~there & (view[f.VOID] > 0)
 
 
 @kernel
 def _adopt(
-    start: int, stop: int, fit: tuple, counts: NDArray, received: NDArray, cloud: NDArray, layout: Layout, scales: Scales, t
+    start: int,
+    stop: int,
+    fit: tuple,
+    counts: NDArray,
+    received: NDArray,
+    cloud: NDArray,
+    layout: Layout,
+    scales: Scales,
 ) -> None:
     points, block = sliding(cloud), rows(5)
     values, (depths, deviations, signals) = floats(block), fit
@@ -51,7 +69,7 @@ def _adopt(
             found, known = block[0] >= 0, block[4]
             depth, deviation = where(found, block[0] / scales.period, 0), block[1] / scales.period
             signal, floor = where(found, block[2], 0), scales.near * block[3] + 1e-9
-            sure = (signal + floor) * log1p(signal / floor) - signal > t.sure
+            sure = (signal + floor) * log1p(signal / floor) - signal > _SURE
             belief = where(found, 1, 0)
             points[slot, f.ANCHOR, at] = points[slot, f.MEASURED, at] = points[slot, f.DEPTH, at] = depth
             points[slot, f.SIGNAL, at] = points[slot, f.BRIGHTNESS, at] = signal
@@ -62,17 +80,17 @@ def _adopt(
 
 
 @kernel
-def _report(start: int, stop: int, cloud: NDArray, layout: Layout, scales: Scales, fields: tuple, out: NDArray) -> None:
+def _report(start: int, stop: int, cloud: NDArray, layout: Layout, scales: Scales, photons: int, out: NDArray) -> None:
     points, block, slots = sliding(cloud), rows(3 * len(cloud)), len(cloud)
     values = floats(block)
     for first in range(start, stop, WIDTH):
         at = first + layout.margin
         for slot in range(slots):
-            depth, weight = points[slot, fields[0], at], points[slot, fields[1], at]
+            depth, weight = points[slot, f.MEASURED, at], points[slot, f.WEIGHT, at]
             there = (points[slot, f.BELIEF, at] > points[slot, f.VOID, at]) & (weight > 0)
             block[3 * slot] = where(there, in_bins(depth, scales.period), np.nan)
             block[3 * slot + 1] = where(there, scales.period / np.sqrt(weight), np.nan)
-            block[3 * slot + 2] = where(there, np.fmax(points[slot, fields[2], at], 0), np.nan)
+            block[3 * slot + 2] = where(there, np.fmax(points[slot, photons, at], 0), np.nan)
             for k in range(3 * slot, 0, -3):  # an insertion sort that leaves NaN last
                 ordered = (block[k - 3] <= block[k]) | ~(block[k] >= 0)
                 for n in range(k, k + 3):

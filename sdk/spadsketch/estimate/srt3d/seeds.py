@@ -1,6 +1,6 @@
 """Surfaces too faint for one pixel: the peak of the finest pooling of pixels that shows one.
 
-Only pixels that still lack a surface are pooled, so a bright surface neither spreads nor hides a dim one beside it.
+Only pixels that lack a surface are pooled, so a bright surface neither spreads nor hides a dim one beside it.
 """
 
 from __future__ import annotations
@@ -9,98 +9,142 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel, spread
-from ..lanes import WIDTH, Rows, anywhere, fill, floats, rows
+from ..lanes import WIDTH, anywhere, fill, floats, rows
 from ..model import Model
 from ..peaks import climb, search_tables, strongest
 from ..thresholds import level_at, peak_levels
 from . import cloud as f
-from .cloud import Layout, sliding
-from .evidence import Scales, residual
-from .tune import T
+from .cloud import Layout
+from .evidence import residual
+from .memory import sliding, two_columns
+from .scales import Scales
 
-_SIDES = (2, 4, 8)  # of the cells that take a seed, each from a window twice as wide
-_COUNT, _NOISE, _FLOOR, _MEMBERS = range(4)  # a row of leftovers starts with these, and goes on with its sums
-_HEAD = 4
+# The rows and columns of the cells that take a seed, each from a window twice as large. The lines are for poles and
+# wires, and for floors and walls so steep that a square smears their pulse.
+_CELLS = ((2, 2), (1, 8), (8, 1), (4, 4), (8, 8))
+_PFA = 1e-6  # in a window; neighbours cannot outvote a false alarm that they share
+_HINTED_PFA = 1e-3  # a few in a hundred of these also fall where the last frame had a surface
+
+_COUNT, _EXTRA, _GHOST, _MEMBERS, _HEAD = range(5)  # a pixel's leftovers start with these, and go on with its sums
+_GRAIN = 16384  # pixels
 
 
-def seed(cloud: NDArray[np.float32], layout: Layout, slot: int, model: Model, sketches: tuple, scales: Scales) -> None:
-    """Offer a surface to the pixels whose `slot` is empty, where pooling finds one that no other slot holds."""
-    view, (pulse, grid) = f.image(cloud, layout), search_tables(model)
-    vacant = view[f.VOID, :, :, slot] > 0.5
-    leftovers = np.empty((layout.blocks * WIDTH + WIDTH, _HEAD + 2 * len(pulse)), np.float32)
-    spread(_leave, layout.blocks, cloud, layout, slot, sketches, scales, leftovers, grain=256)
-    search = pulse, grid, peak_levels(model, T.pfa)
-    for side in _SIDES:
-        before, grain = vacant.copy(), -(-16384 // (layout.cols * side))
-        spread(_pool, -(-layout.rows // side), side, leftovers, before, search, cloud[slot], layout, scales, vacant, grain=grain)
+def seed(
+    cloud: NDArray[np.float32], layout: Layout, slot: int, model: Model, sketches: tuple, scales: Scales, hints: NDArray
+) -> None:
+    """Offer a surface to the pixels whose `slot` is empty, where pooling finds one that no other slot holds.
+
+    Args:
+        hints: (rows, cols, any) depths in bins at which less evidence is enough.
+    """
+    vacant = f.image(cloud, layout)[f.VOID, :, :, slot] > 0.5
+    if not vacant.any():
+        return
+    pulse, grid = search_tables(model)
+    leftovers = np.empty((layout.blocks, (_HEAD + 2 * len(pulse) + 1) * WIDTH), np.float32)
+    spread(_leave, layout.blocks, cloud, layout, slot, sketches, scales, leftovers, grain=_GRAIN // WIDTH)
+    search = pulse, grid, peak_levels(model, _PFA), peak_levels(model, _HINTED_PFA), hints
+    pooled = vacant.copy()
+    for cell in _CELLS:
+        before = vacant.copy()
+        arguments = cell, leftovers, pooled, search, scales, layout, cloud[slot], vacant
+        spread(_pool, -(-layout.rows // cell[0]), *arguments, grain=-(-_GRAIN // (layout.cols * cell[0])))
+        pooled = before  # one pooling behind: the pixels that a pooling misses are the surface's darkest
 
 
 @kernel
 def _leave(
     start: int, stop: int, cloud: NDArray, layout: Layout, slot: int, sketches: tuple, scales: Scales, out: NDArray
 ) -> None:
-    points, block = sliding(cloud), rows(out.shape[1] + 2)
-    values = floats(block)
-    for first in range(start * WIDTH, stop * WIDTH, WIDTH):
+    """Write each block's leftovers pixel by pixel. A write runs past its pixel, into what is written later."""
+    size = out.shape[1] // WIDTH - 1
+    points, target, block = sliding(cloud), sliding(out), rows(size)
+    values, z = floats(block), block[_HEAD:]
+    for number in range(start, stop):
+        first = number * WIDTH
         at = first + layout.margin
         if anywhere(points[slot, f.VOID, at] > 0.5):
-            block[_COUNT], block[_NOISE], block[_FLOOR] = residual(first, at, slot, points, sketches, scales, block[_HEAD:])
+            block[_COUNT], block[_EXTRA], block[_GHOST] = residual(first, at, slot, points, sketches, scales, z)
             block[_MEMBERS] = fill(1.0)
-            for lane in range(WIDTH):
-                for k in range(out.shape[1]):
-                    out[np.uintp(first + lane), k] = values[k, lane]
+            for part in range((size - 1) // WIDTH * WIDTH, -1, -WIDTH):
+                for lane in range(0, WIDTH, 2):
+                    to = lane * size + part
+                    target[number, to], target[number, to + size] = two_columns(values, part, lane)
 
 
 @inlined
-def _span(cell: int, side: int, reach: int, size: int) -> range:
-    return range(max(cell - reach, 0), min(cell + side + reach, size))
+def _span(start: int, side: int, reach: int, size: int) -> range:
+    return range(max(start - reach, 0), min(start + side + reach, size))
 
 
 @kernel
 def _pool(
     start: int,
     stop: int,
-    side: int,
+    cell: tuple,
     leftovers: NDArray,
     pooled: NDArray,
     search: tuple,
-    fields: NDArray,
-    layout: Layout,
     scales: Scales,
+    layout: Layout,
+    fields: NDArray,
     vacant: NDArray,
 ) -> None:
     """Over rows of cells. Those that have a vacant pixel queue up until they fill the lanes."""
-    (pulse, grid, levels), size = search, leftovers.shape[1]
-    block, spare, source, corners = rows(size), rows(2), sliding(leftovers), np.empty((WIDTH, 2), np.int64)
-    values, found, z, queued = floats(block), floats(spare), block[_HEAD:], 0
-    for top in range(start * side, stop * side, side):
-        for left in range(0, layout.cols, side):
-            wanted = False
-            for y in _span(top, side, 0, layout.rows):
-                for x in _span(left, side, 0, layout.cols):
-                    wanted |= pooled[np.uintp(y), np.uintp(x)]
-            if wanted:
+    (tall, broad), (pulse, grid, levels, hinted_levels, hints) = cell, search
+    size, cols, source = leftovers.shape[1] // WIDTH - 1, layout.cols, sliding(leftovers.ravel())
+    block, peak, sums = rows(size), rows(2), np.zeros((WIDTH, size + WIDTH), np.float32)
+    values, peaks, z = floats(block), floats(peak), block[_HEAD:]
+    corners, members, wanted = (
+        np.empty((WIDTH, 2), np.int64),
+        np.empty(4 * tall * broad + 1, np.uintp),
+        np.empty(cols, np.bool_),
+    )
+    queued = 0
+    for top in range(start * tall, stop * tall, tall):
+        for x in range(cols):
+            wanted[x] = False
+        for y in _span(top, tall, 0, layout.rows):
+            for x in range(cols):
+                wanted[x] |= vacant[np.uintp(y), x]
+        left = 0
+        while left < cols:
+            while left < cols and not wanted[np.uintp(left)]:
+                left += 1
+            if left < cols:
+                left, count = left & -broad, 0
+                for y in _span(top, tall, tall // 2, layout.rows):
+                    for x in _span(left, broad, broad // 2, cols):  # with no branch, which would be a coin toss
+                        pixel = y * cols + x
+                        members[np.uintp(count)] = pixel * size + (pixel & -WIDTH)
+                        count += pooled[np.uintp(y), np.uintp(x)]
                 for part in range(0, size, WIDTH):
                     total = fill(0.0)
-                    for y in _span(top, side, side // 2, layout.rows):
-                        for x in _span(left, side, side // 2, layout.cols):
-                            if pooled[np.uintp(y), np.uintp(x)]:
-                                total += source[np.uintp(y * layout.cols + x), part]
-                    spare[0] = total
-                    for k in range(min(WIDTH, size - part)):
-                        values[np.uintp(part + k), np.uintp(queued)] = found[0, k]
+                    for n in range(count):
+                        total += source[members[n] + np.uintp(part)]
+                    sliding(sums)[queued, part] = total
                 corners[queued, 0], corners[queued, 1] = top, left
-                queued += 1
-            if queued == WIDTH or (queued and top + side == stop * side and left + side >= layout.cols):
-                spare[0], spare[1] = climb(z, pulse, strongest(z, pulse, grid), 0.25 / len(grid))
-                for lane in range(queued):
-                    count, height = values[_COUNT, lane], found[1, lane]
-                    deviation = np.sqrt(scales.noise * count + values[_NOISE, lane])
-                    if count > 0 and height - values[_FLOOR, lane] > deviation * level_at(levels, count):
-                        for y in _span(corners[lane, 0], side, 0, layout.rows):
-                            for x in _span(corners[lane, 1], side, 0, layout.cols):
-                                if pooled[y, x]:
-                                    at, vacant[y, x] = layout.margin + y * layout.cols + x, False
-                                    fields[f.DEPTH, at], fields[f.VOTE, at] = found[0, lane], 1
-                                    fields[f.BRIGHTNESS, at] = height / values[_MEMBERS, lane]
-                queued = 0
+                queued, left = queued + 1, left + broad
+            if queued < WIDTH and not (queued and left >= cols and top + tall == stop * tall):
+                continue
+
+            for part in range(0, size, 2):
+                block[part], block[part + 1] = two_columns(sums, 0, part)
+            peak[0], peak[1] = climb(z, pulse, strongest(z, pulse, grid), 0.25 / len(grid))
+            for lane in range(queued):
+                photons, turn, height = values[_COUNT, lane], peaks[0, lane], peaks[1, lane]
+                score = (height - values[_GHOST, lane]) / np.sqrt(scales.noise * photons + values[_EXTRA, lane])
+                if not score > level_at(hinted_levels, photons):
+                    continue
+                clear = score > level_at(levels, photons)
+                for y in _span(corners[lane, 0], tall, 0, layout.rows):
+                    for x in _span(corners[lane, 1], broad, 0, cols):
+                        seen = clear
+                        for k in range(hints.shape[2]):
+                            apart = hints[y, x, k] / scales.period - turn
+                            seen |= abs(apart - np.rint(apart)) < scales.gate
+                        if seen and vacant[y, x]:
+                            at, vacant[y, x] = layout.margin + y * cols + x, False
+                            fields[f.DEPTH, at], fields[f.VOTE, at] = turn, 1
+                            fields[f.BRIGHTNESS, at] = height / values[_MEMBERS, lane]
+            queued = 0
