@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import threading
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any
@@ -21,6 +22,9 @@ _KINDS: dict[str, tuple[type, ...]] = {
     "tuple": (list,),
     "None": (),
 }
+_parsing = (
+    threading.Lock()
+)  # CPython 3.11's ast.parse keeps state that threads share, and raises SystemError if they do
 
 
 def built_in() -> dict[str, bytes]:
@@ -30,18 +34,18 @@ def built_in() -> dict[str, bytes]:
 
 
 def driver_names() -> list[str]:
-    return sorted(name for name, source in built_in().items() if "Driver" in _classes(ast.parse(source)))
+    return sorted(name for name, source in built_in().items() if "Driver" in _classes(_parse(source)))
 
 
 def imported(source: bytes, package: str = PACKAGE) -> set[str]:
     """The names in the `sensors` package that `source` imports, as a module of `package`."""
-    return {name.split(".")[0] for _, name in _imports(ast.parse(source), package)}
+    return {name.split(".")[0] for _, name in _imports(_parse(source), package)}
 
 
 def check_options(source: bytes, driver: str, options: Mapping[str, Any]) -> None:
     """Refuse `options` unless the class `Driver` in `source` can be built from them."""
     try:
-        module = ast.parse(source)
+        module = _parse(source)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise InputError(f"The driver {driver} is not Python: {error}.") from None
     if "Driver" not in _classes(module):
@@ -67,6 +71,11 @@ def _check_kind(name: str, value: Any, annotation: ast.expr | None) -> None:
         raise InputError(f"The sensor's {name} must be of type {kinds}, not {value!r}.")
 
 
+def _parse(source: bytes) -> ast.Module:
+    with _parsing:
+        return ast.parse(source)
+
+
 def _classes(module: ast.Module) -> dict[str, ast.ClassDef]:
     return {node.name: node for node in module.body if isinstance(node, ast.ClassDef)}
 
@@ -83,7 +92,7 @@ def _constructor(module: ast.Module, name: str, seen: tuple[str, ...] = ()) -> a
     first, dot, rest = name.partition(".")
     home, _, inside = (dict(_imports(module)).get(first, "") + dot + rest).partition(".")
     source = built_in().get(home)
-    return _constructor(ast.parse(source), inside) if source else None
+    return _constructor(_parse(source), inside) if source else None
 
 
 def _imports(module: ast.Module, package: str = PACKAGE) -> Iterator[tuple[str, str]]:

@@ -46,10 +46,10 @@ def digests(folder: str, prefix: str = "") -> dict:
     return found
 
 
-def read(path: str, start: int, size: int) -> bytes:
+def read(path: str, start: int, size: int) -> str:
     with open(path, "rb") as file:
         file.seek(start)
-        return b2a_base64(file.read(size))
+        return b2a_base64(file.read(size)).decode()
 
 
 def write(path: str, mode: str, text: bytes) -> None:

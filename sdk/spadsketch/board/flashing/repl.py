@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ast
+import json
 import re
 import secrets
 import struct
@@ -67,11 +67,11 @@ class Repl:
         return printed
 
     def call(self, function: str, *arguments: object) -> Any:
-        """The result of a function that the board has."""
-        printed = self.run(f"print(repr({function}(*{arguments!r})))")
+        """The result, through JSON, of a function that the board has."""
+        printed = self.run(f"import json; print(json.dumps({function}(*{arguments!r})))")
         try:
-            return ast.literal_eval(printed.decode())
-        except (ValueError, SyntaxError):
+            return json.loads(printed)
+        except ValueError:
             raise BoardError(f"{self.port} garbled an answer; check the cable, and what its boot.py prints.") from None
 
     def restart(self) -> None:
