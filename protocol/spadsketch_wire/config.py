@@ -42,9 +42,7 @@ FIELDS: tuple = (
 
 def complete(given: dict) -> dict:
     """Fill in the defaults around `rows`, `cols` and `bins`, and check the whole."""
-    for name in ("rows", "cols", "bins"):
-        if name not in given:
-            raise ValueError(f"the configuration has no {name}")
+    _check_fields(given, ["rows", "cols", "bins"])
     bins = given["bins"]
     config = {
         "bin_width_fs": 0,
@@ -72,19 +70,7 @@ def complete(given: dict) -> dict:
 
 def check(config: dict) -> None:
     """Raise a ValueError that names the first rule broken."""
-    names = [name for name, _ in FIELDS]
-    for name in config:
-        if name not in names:
-            raise ValueError(f"{name} is not a setting; the settings are {', '.join(names)}")
-    for name, allowed in FIELDS:
-        if name not in config:
-            raise ValueError(f"the configuration has no {name}")
-        value = config[name]
-        if allowed and isinstance(allowed[0], str):
-            if value not in allowed:
-                raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {value}")
-        elif allowed and not (isinstance(value, int) and allowed[0] <= value <= allowed[1]):
-            raise ValueError(f"{name} must be a whole number from {allowed[0]} to {allowed[1]}, not {value}")
+    _check_fields(config, [name for name, _ in FIELDS])
     _check_time_axis(config)
     _check_harmonics(config["harmonics"], config["period_ubins"])
     if config["rows"] * config["cols"] * len(config["harmonics"]) > MAX_VALUES:
@@ -94,6 +80,22 @@ def check(config: dict) -> None:
         raise ValueError(f"the degree of a {config['sine']} sine must be one of {_text(degrees)}")
     if (config["exposure"] == 0) != (config["exposure_unit"] == "marker"):
         raise ValueError("an exposure in us or shots must be positive, and one ended by a marker must be 0")
+
+
+def _check_fields(config: dict, required: list) -> None:
+    limits = dict(FIELDS)
+    for name in required:
+        if name not in config:
+            raise ValueError(f"the configuration has no {name}")
+    for name, value in config.items():
+        if name not in limits:
+            raise ValueError(f"{name} is not a setting; the settings are {', '.join([name for name, _ in FIELDS])}")
+        allowed = limits[name]
+        if allowed and isinstance(allowed[0], str):
+            if value not in allowed:
+                raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {value}")
+        elif allowed and not (isinstance(value, int) and allowed[0] <= value <= allowed[1]):
+            raise ValueError(f"{name} must be a whole number from {allowed[0]} to {allowed[1]}, not {value!r}")
 
 
 def _check_time_axis(config: dict) -> None:

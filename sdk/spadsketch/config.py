@@ -64,7 +64,7 @@ class Config:
         unsendable = {name: given[name] for name, value in _UNSENDABLE.items() if given.get(name) == value}
         try:
             complete = wire.complete(_to_wire({k: v for k, v in given.items() if k not in unsendable}))
-        except (ValueError, TypeError) as error:
+        except ValueError as error:
             raise InputError(sentence(str(error))) from None
         for name, value in (_from_wire(complete) | unsendable).items():
             object.__setattr__(self, name, value)

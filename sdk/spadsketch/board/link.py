@@ -18,11 +18,13 @@ from ..errors import BoardError, BoardTimeout
 from ..stream.assembler import Assembler, Event, Fault, Reply
 from ..stream.packed import PackedFrame
 from ..text import printable
-from .diagnosis import why_silent
+from .diagnosis import link_fault, why_silent
 from .transport import Transport
 
 _REPEAT_S = 0.5  # between copies of a command that has no answer yet
 _POLL_S = 0.1
+_HOPE_S = 2.0  # after this, a link that is known to damage bytes is not waited for
+_MAX_HELD = 1000  # frames; bounds the memory if a rebooted board sends but cannot hear
 
 _T = TypeVar("_T")
 _log = logging.getLogger("spadsketch")
@@ -50,6 +52,9 @@ class Link:
         self._replies: deque[Reply] = deque(maxlen=16)
         self._waiting = 0
         self._unplugged = False
+        self._known: Reply | None = None  # the last answer that named the chip
+        self._greeted = 0.0
+        self._held: list[PackedFrame] = []  # after a reboot, until it is certain that this is still the same chip
         self._failure: BoardError | None = None
         self._epoch_ns = time.time_ns() - time.monotonic_ns()  # the wall clock may step back; this sum does not
         self._reader = threading.Thread(target=self._drain, name=f"spadsketch {self.name}", daemon=True)
@@ -69,7 +74,10 @@ class Link:
                         raise self._failure
                     if seen != progress():
                         seen, since = progress(), time.monotonic()
-                    if patience is not None and time.monotonic() - since >= patience:
+                    waited = time.monotonic() - since
+                    if patience is not None and (
+                        waited >= patience or (waited > _HOPE_S and link_fault(self.assembler))
+                    ):
                         raise BoardTimeout(self._why_silent(patience))
                     self._changed.wait(min(_POLL_S, patience or _POLL_S))
                 return result
@@ -136,6 +144,7 @@ class Link:
                     events = self.assembler.feed(data, self._epoch_ns + time.monotonic_ns())
                     for event in events:
                         self._take(event)
+                    self._release()
                     if events:
                         self._changed.notify_all()
                     self._changed.wait_for(lambda: self._failure or self._waiting or not self._satisfied())
@@ -153,16 +162,30 @@ class Link:
             time.sleep(_POLL_S)
             with self._changed:  # no command is written to a port that is being replaced
                 self._unplugged = not self._transport.reopen()
-        self.tell("hello")
         return b""
+
+    def _release(self) -> None:
+        """Deliver the frames that have arrived, unless the board has rebooted and not yet said which chip it is."""
+        if self._known and self._known.boot != self.assembler.boot and len(self._held) < _MAX_HELD:
+            if time.monotonic() - self._greeted >= _REPEAT_S:
+                self._greeted = time.monotonic()
+                self.tell("hello")
+            return
+        for frame in self._held:
+            self._deliver(frame)
+        self._held.clear()
 
     def _take(self, event: Event) -> None:
         if isinstance(event, Reply):
             self._replies.append(event)
+            if "chip" in event.answer:
+                if self._known and self._known.answer["chip"] != event.answer["chip"]:
+                    raise BoardError(f"Another board is now on {self.name}; `spadsketch devices` lists the ports.")
+                self._known = event
         elif isinstance(event, Fault):
             if (text := printable(event.text)) != self.fault:
                 _log.warning("%s reports a fault: %s", self.name, text.strip())
             self.fault = text
         else:
             self.fault = None
-            self._deliver(event)
+            self._held.append(event)

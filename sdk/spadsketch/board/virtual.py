@@ -71,12 +71,16 @@ class ProcessTransport:
     def __init__(self, command: list[str], cleanup: ExitStack | None = None) -> None:
         self._cleanup = cleanup or ExitStack()
         pipe = subprocess.PIPE  # a session of its own keeps the terminal's Ctrl-C for the host
-        self._process = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+        self._process = subprocess.Popen(
+            command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True
+        )
         self._cleanup.enter_context(self._process)
+        self._last_words = b""
 
     def read(self) -> bytes:
         assert self._process.stdout
         if data := self._process.stdout.read(_CHUNK):
+            self._last_words = (self._last_words + data[-200:])[-200:]
             return data
         raise BrokenPipeError
 
@@ -85,9 +89,8 @@ class ProcessTransport:
         self._process.stdin.write(data)
 
     def reopen(self) -> bool:
-        assert self._process.stderr
-        words = self._process.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
-        raise BoardError(f"The virtual board has stopped: {words or 'it was killed'}.")
+        line = self._last_words.rpartition(b"\0")[2].decode(errors="replace").strip().rpartition("\n")[2]
+        raise BoardError(f"The virtual board has stopped: {line if self._process.wait() > 0 else 'it was killed'}.")
 
     def interrupt(self) -> None:
         self._process.kill()

@@ -22,9 +22,9 @@ MARKER = b"\0\0\0SPAD"
 VERSION = 1
 
 # marker, version, index, sequence, time, arrival, live time, eight losses, sizes of configuration and packets
-_FIELDS = struct.Struct("<7sBQIQQI8QHI")
+FIELDS = struct.Struct("<7sBQIQQI8QHI")
 _CRC = struct.Struct("<I")
-MAX_HEAD_BYTES = _FIELDS.size + 1024 + _CRC.size
+MAX_HEAD_BYTES = FIELDS.size + 1024 + _CRC.size
 _LARGEST = (1 << 63) - 1
 
 
@@ -43,20 +43,20 @@ def encode(frame: PackedFrame, index: int) -> bytes:
     counters = [
         min(value, _LARGEST) for value in (frame.time_ns, frame.arrival_ns, frame.live_us, *astuple(frame.losses))
     ]
-    head = _FIELDS.pack(MARKER, VERSION, index, frame.sequence, *counters, len(text), len(frame.packets)) + text
+    head = FIELDS.pack(MARKER, VERSION, index, frame.sequence, *counters, len(text), len(frame.packets)) + text
     return head + _CRC.pack(crc32(head)) + frame.packets
 
 
 def decode_head(data: bytes) -> Head | None:
     """The head at the start of `data`, or None if there is no sound one."""
-    if len(data) < _FIELDS.size or not data.startswith(MARKER + bytes([VERSION])):
+    if len(data) < FIELDS.size or not data.startswith(MARKER + bytes([VERSION])):
         return None
-    _, _, index, sequence, time_ns, arrival_ns, live_us, *losses, text_bytes, packet_bytes = _FIELDS.unpack_from(data)
-    end = _FIELDS.size + text_bytes
+    _, _, index, sequence, time_ns, arrival_ns, live_us, *losses, text_bytes, packet_bytes = FIELDS.unpack_from(data)
+    end = FIELDS.size + text_bytes
     if data[end : end + _CRC.size] != _CRC.pack(crc32(data[:end])):
         return None
     try:
-        config = _config(data[_FIELDS.size : end])
+        config = _config(data[FIELDS.size : end])
     except ValueError:
         return None
     frame = PackedFrame(config, b"", sequence, time_ns, arrival_ns, live_us, Losses(*losses))

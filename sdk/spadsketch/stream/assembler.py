@@ -24,6 +24,7 @@ _KEPT_NOISE = 32
 class Reply:
     request: int
     answer: dict
+    boot: int
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,11 @@ class Assembler:
         return events
 
     @property
+    def boot(self) -> int | None:
+        """The boot id of the last packet."""
+        return self._last.boot if self._last else None
+
+    @property
     def unfinished(self) -> bytes:
         """The end of the bytes since the last zero: a board at its REPL sends only such text."""
         return self._rest
@@ -113,7 +119,7 @@ class Assembler:
                 self._take_config(packet.body)
             elif packet.kind == wire.REPLY:
                 answer = json.loads(packet.body)
-                events.append(Reply(int(answer["request"]), answer))
+                events.append(Reply(int(answer["request"]), answer, packet.boot))
             elif packet.kind == wire.FAULT:
                 events.append(Fault(packet.body.decode(errors="replace")))
         except (ValueError, TypeError, KeyError, OverflowError, RecursionError):

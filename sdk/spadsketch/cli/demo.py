@@ -1,0 +1,55 @@
+"""`spadsketch demo`."""
+
+from __future__ import annotations
+
+import math
+from itertools import count
+from pathlib import Path
+
+from .options import Json, Output
+from .report import note, report
+
+
+def demo(*, output: Output = Path("spadsketch-demo"), json: Json = False) -> int:
+    """Stream a built-in scene through the real firmware, verify its arithmetic, and draw the depths.
+
+    Args:
+        output: The folder for the picture and the recording. Earlier ones are kept.
+    """
+    from .. import sources
+
+    output.mkdir(parents=True, exist_ok=True)
+    stems = (output / ("depth" if number == 1 else f"depth-{number}") for number in count(1))
+    picture, recording = next(
+        paths
+        for stem in stems
+        if not any(map(Path.exists, paths := (stem.with_suffix(".png"), stem.with_suffix(".mcap"))))
+    )
+    with sources.open(sources.VIRTUAL, timeout=None) as board:
+        note(f"The firmware is sketching the scene on {board.info['interpreter']}. The first run also compiles.")
+        import spadsketch as ss
+
+        from ..sketch import scene
+
+        srt3d, export, outcome = ss.srt3d, ss.export, ss.verify(board)
+        packed = next(board.packed())
+    with ss.Recorder(recording, info=board.info) as recorder:
+        recorder.write(packed)
+    frame = packed.unpack()
+    sent, photons = len(packed.packets), int(frame.counts.sum())
+    title = f"{photons / frame.counts.size:.0f} photons a pixel, sent as {sent / frame.counts.size:.0f} bytes a pixel"
+    export(srt3d(frame, ss.IRF.gaussian(scene.SIGMA)), picture, title=title)
+
+    # The others get their best: one byte a bin, and stamps of just enough bits after a byte for each pixel's count.
+    stamps = math.ceil(photons * math.ceil(math.log2(frame.bins)) / 8) + frame.counts.size
+    facts = {
+        "scene": f"{frame.shape[0]} x {frame.shape[1]} pixels, {frame.bins} bins, {photons} photons",
+        "bit_exact": outcome.bit_exact,
+        "error": outcome.error,
+        "bound": outcome.bound,
+        "bytes": {"sketches": sent, "time_stamps": stamps, "histograms": frame.counts.size * frame.bins},
+        "picture": str(picture),
+        "recording": str(recording),
+    }
+    report(facts, as_json=json)
+    return int(not outcome)

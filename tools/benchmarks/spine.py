@@ -1,0 +1,97 @@
+"""The host's side of the link, the float reference and the commands' start: python tools/benchmarks/spine.py [--json]."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import spadsketch as ss
+from spadsketch.stream.assembler import Assembler
+from spadsketch.stream.packed import PackedFrame
+from spadsketch.stream.packets import seal, unseal
+from spadsketch.stream.runs import pack_words
+from spadsketch_wire import config as wire_config
+from spadsketch_wire import packet
+
+_READ = 1 << 16  # bytes that a busy port gives at once
+
+
+def best(job: Callable[[], object], rounds: int = 5) -> float:
+    times = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def decoding(size: int, bits: int) -> float:
+    """Megabytes a second, from a board's bytes to frames."""
+    config = ss.Config(rows=size, cols=size, bins=4613, word_bits=bits)
+    sums = ss.Sums(config)
+    sums.add(ss.simulate(np.full(config.shape, 2000), bins=4613, sigma=20, photons=150, sbr=2))
+    words, parts = sums.words(), [(packet.CONFIG, wire_config.encode(config.wire))]
+    for sequence in range(1 + 200_000 // max(config.pixels, 100)):
+        sent = map(unseal, filter(None, pack_words(words, sequence=sequence).packets.split(b"\0")))
+        parts += [(each.kind, each.body) for each in sent if each]
+    stream = b"".join(seal(kind, body, sequence=number) for number, (kind, body) in enumerate(parts))
+
+    def decode() -> None:
+        assembler = Assembler()
+        for at in range(0, len(stream), _READ):
+            for event in assembler.feed(stream[at : at + _READ], 0):
+                assert isinstance(event, PackedFrame)
+                event.unpack()
+
+    return len(stream) / 1e6 / best(decode)
+
+
+def sketching() -> dict[str, float]:
+    rng = np.random.default_rng(0)
+    cube = rng.poisson(337 / 4613, (141, 141, 4613)).astype(np.uint16)
+    angles = 2 * np.pi * np.outer(np.arange(4613), np.arange(1, 11)) / 4613
+    matrix = np.column_stack([np.cos(angles), np.sin(angles), np.ones(4613)]).astype(np.float32)
+    pixels, times = rng.integers(141**2, size=6_700_000), rng.integers(4613, size=6_700_000)
+    return {
+        "sketch_histograms_ms": 1e3 * best(lambda: ss.sketch_histograms(cube)),
+        "matrix_product_ms": 1e3 * best(lambda: cube.reshape(-1, 4613).astype(np.float32) @ matrix),
+        "sketch_photons_ms": 1e3 * best(lambda: ss.sketch_photons(pixels, times, shape=(141, 141), bins=4613)),
+    }
+
+
+def commands() -> dict[str, float]:
+    """Cold means that nothing has been compiled. Without MicroPython on the PATH, the firmware runs on CPython."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(*arguments: str, **variables: str) -> Callable[[], object]:
+            command = [Path(sys.executable).with_name("spadsketch"), *arguments]
+            environment = os.environ | {"NUMBA_CACHE_DIR": folder} | variables
+            return lambda: subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+
+        return {
+            "help_s": best(run("--help")),
+            "demo_cold_on_cpython_s": best(run("demo", PATH=""), 1),
+            "demo_warm_on_cpython_s": best(run("demo", PATH=""), 2),
+            "demo_warm_s": best(run("demo"), 2),
+        }
+
+
+if __name__ == "__main__":
+    figures = {
+        f"decode_{size}x{size}_{bits}_bits_MB_s": decoding(size, bits)
+        for size, bits in ((3, 8), (32, 8), (32, 5), (705, 8))
+    }
+    figures = {name: round(value, 2) for name, value in (figures | sketching() | commands()).items()}
+    print(
+        json.dumps(figures)
+        if "--json" in sys.argv
+        else "\n".join(f"{name:32}{value:10}" for name, value in figures.items())
+    )

@@ -1,0 +1,16 @@
+"""Install conda-forge's build of MicroPython's unix port into a folder: python tools/install_micropython.py FOLDER."""
+
+import asyncio
+import os
+import sys
+
+from rattler import VirtualPackage, install, solve
+
+
+async def main(folder: str) -> None:
+    records = await solve(["conda-forge"], ["micropython>=1.25,<2"], virtual_packages=VirtualPackage.detect())
+    await install(records, os.path.abspath(folder), show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1]))
