@@ -7,26 +7,28 @@ from numpy.typing import NDArray
 
 from .._jit import kernel
 
-_EDGE = 0.35  # the price of one pixel's length of boundary: a lone pixel needs evidence of 1.4
-_STEPS = 40  # accelerated ones carry evidence about half as many pixels
-_CLIP = 2.0  # above four edges' worth, so clipping changes no region
+_LONE = 1.4  # the price of a lone pixel's boundary
+_STEPS = 40  # with momentum, they carry evidence about half as many pixels
+_CLIP = 2.5  # more than any boundary costs a pixel, so clipping changes no region
 
 
 def regions(evidence: NDArray[np.float32]) -> NDArray[np.bool_]:
     """The pixels whose summed evidence most exceeds the price of their boundary.
 
-    They are where the evidence is positive after total-variation denoising (Chambolle, 2005).
+    They are where the evidence is positive after total-variation denoising. Evidence of 1 passes a pixel on its own.
     """
-    return _denoised(np.clip(evidence, -_CLIP, _CLIP).astype(np.float32)) > 0
+    neighbours = sum(min(side - 1, 2) for side in evidence.shape)
+    fee = 1 / evidence.size  # the whole of a tiny frame has no boundary to pay for
+    return _denoised(np.clip(evidence - fee, -_CLIP, _CLIP).astype(np.float32), _LONE / max(neighbours, 1)) > 0
 
 
 @kernel
-def _denoised(evidence: NDArray) -> NDArray[np.float32]:
+def _denoised(evidence: NDArray, edge: float) -> NDArray[np.float32]:
     """Projected gradient with momentum on the dual problem, whose unknowns are the flows across pixels' edges."""
     height, width = evidence.shape
     flows = np.zeros((4, height + 1, width + 1), np.float32)
     down, right, last_down, last_right = flows[0], flows[1], flows[2], flows[3]
-    value, limit, rate = np.empty((height, width), np.float32), np.float32(_EDGE), np.float32(1 / 8)
+    value, limit, rate = np.empty((height, width), np.float32), np.float32(edge), np.float32(1 / 8)
     for step in range(_STEPS):
         momentum = np.float32(step / (step + 3))
         for i in range(height):
