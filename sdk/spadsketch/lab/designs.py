@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import product
 from numbers import Integral
 from typing import Any
@@ -94,7 +95,7 @@ class Design(Datapath):
     def planned(self) -> bool:
         return isinstance(self.harmonics, str) and self.harmonics.startswith(_PLANNED)
 
-    @property
+    @cached_property
     def numbers(self) -> tuple[int, ...]:
         """The harmonics, or 1..m for m that are still to be planned."""
         if not isinstance(self.harmonics, str):

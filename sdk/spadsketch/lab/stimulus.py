@@ -39,8 +39,8 @@ def cases(config: Config, datapath: Datapath) -> dict[str, Case]:
         "last bin": [(last, 1)],
         "first and last bin": [(0, 1), (last, 1)],
         "sums that cancel": [(top, 1), (bottom, 1)],
-        "largest word and last one-byte count": [(top, 127)],
-        "smallest word and first two-byte count": [(bottom, 128)],
+        "full scale and last one-byte count": [(top, 127)],
+        "negative full scale and first two-byte count": [(bottom, 128)],
         **_ties(config, datapath),
         "every bin": [(time, 1) for time in range(config.bins)],
     }

@@ -27,7 +27,7 @@ _BUDGETS = 5  # at which the peers are drawn by default
 
 # One core's seconds, to within a factor of a few: for a design, for each value of each occupied bin, for each value
 # of each pixel, and for a pixel of a peer.
-_DESIGN_S, _TERM_S, _VALUE_S, _PEER_S = 0.03, 1e-9, 1e-7, 5e-5
+_DESIGN_S, _TERM_S, _VALUE_S, _PEER_S = 0.05, 3e-10, 3e-8, 4e-5
 
 Entrant = Design | Rival
 
@@ -61,15 +61,15 @@ def sweep(
     if not (designs and all(isinstance(design, Design) for design in designs)):
         raise InputError("A sweep needs one or more designs; `grid` makes them.")
     check_size(len(scenes), len(designs))
-    pfa, budgets = check_pfa(pfa), peers if isinstance(peers, bool) else list(peers)
+    pfa, values = check_pfa(pfa), 2 * sum(len(design.numbers) for design in designs)
     check_positive("max_hours", max_hours)
-    rivals = [_rivals(scene, designs, budgets) for scene in scenes]
+    rivals = _rivals(scenes, designs, peers)
+    seconds = sum(_seconds(scene, len(designs), values, len(own)) for scene, own in zip(scenes, rivals, strict=True))
 
     with workers(scheduler) as (executor, threads):
-        hours = sum(map(_seconds, scenes, [designs] * len(scenes), rivals)) / threads / 3600
-        if hours > max_hours:
+        if (hours := seconds / threads / 3600) > max_hours:
             raise InputError(
-                f"This sweep would take about {hours:.2g} hours on {threads} cores, over the limit of {max_hours:g}; "
+                f"This sweep would take about {hours:.3g} hours on {threads} cores, over the limit of {max_hours:g}; "
                 "use fewer designs, scenes or pixels, more cores, or a higher --max-hours."
             )
         _check_fit(scenes, designs)
@@ -102,20 +102,23 @@ def check_size(scenes: int, designs: int) -> None:
         )
 
 
-def _rivals(scene: AnyScene, designs: Sequence[Design], budgets: bool | list[float]) -> list[Rival]:
-    if budgets is True:
+def _rivals(scenes: Sequence[AnyScene], designs: Sequence[Design], peers: bool | Iterable[float]) -> list[list[Rival]]:
+    """For each scene, since the length of a count depends on its light."""
+    if peers is True:
         least, most = (pick(map(payload_bits, designs)) for pick in (min, max))
-        payloads = {round(least * (most / least) ** (step / (_BUDGETS - 1))) for step in range(_BUDGETS)}
-        budgets = [round(count_bits(scene.level[0])) + payload for payload in sorted(payloads)]
-    for budget in budgets or ():
-        check_positive("A peer's bits a pixel", budget)
-    return [Rival(name, float(budget)) for name in PEERS for budget in budgets or ()]
+        payloads = sorted({round(least * (most / least) ** (step / (_BUDGETS - 1))) for step in range(_BUDGETS)})
+        budgets = [[round(count_bits(scene.level[0])) + payload for payload in payloads] for scene in scenes]
+    else:
+        budgets = [list(peers or ())] * len(scenes)  # type: ignore[arg-type]
+        for budget in budgets[0]:
+            check_positive("A peer's bits a pixel", budget)
+    return [[Rival(name, float(budget)) for name in PEERS for budget in own] for own in budgets]
 
 
-def _seconds(scene: AnyScene, designs: Sequence[Design], rivals: Sequence[Rival]) -> float:
-    image, values = scene.image, 2 * sum(len(design.numbers) for design in designs)
-    each = values * (_TERM_S * min(scene.level[0], image.bins) + _VALUE_S) + _PEER_S * len(rivals)
-    return _DESIGN_S * len(designs) + image.pixels * each
+def _seconds(scene: AnyScene, designs: int, values: int, rivals: int) -> float:
+    image = scene.image
+    each = values * (_TERM_S * min(scene.level[0], image.bins) + _VALUE_S) + _PEER_S * rivals
+    return _DESIGN_S * designs + image.pixels * each
 
 
 def _check_fit(scenes: Sequence[AnyScene], designs: Sequence[Design]) -> None:

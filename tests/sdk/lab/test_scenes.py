@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import spadsketch as ss
+
+PULSE = ss.IRF.gaussian(4)
+TAILED = ss.IRF.from_histogram(np.exp(-np.arange(30) / 5), floor=0)
+
+
+@pytest.mark.parametrize("photons", [20, 100_000])
+@pytest.mark.parametrize(("irf", "mean", "deviation"), [(PULSE, 0, 4), (TAILED, 4.44, 4.76)])
+def test_a_scene_has_the_pulse_and_the_light_that_were_asked_for(photons, irf, mean, deviation):
+    trial = ss.lab.Scene(irf=irf, bins=256, photons=photons, sbr=3, pixels=4000).draw()
+    assert (trial.lit.counts.mean(), trial.empty.counts.mean()) == pytest.approx((photons, photons / 4), rel=0.02)
+    assert trial.lit.counts.var() == pytest.approx(photons, rel=0.1)
+    dark = ss.lab.Scene(irf=irf, bins=256, photons=photons, sbr=np.inf, pixels=4000).draw()
+    entries = dark.lit.histograms.tocoo()
+    late = (entries.col - dark.depth[entries.row] + 128) % 256 - 128
+    assert np.average(late, weights=entries.data) == pytest.approx(mean, abs=0.06)
+    assert np.cov(late, aweights=entries.data) ** 0.5 == pytest.approx(deviation, rel=0.02)
+
+
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory):
+    """A cube of 200 photons a pixel at an SBR of 4, whose first ten rows are sky, and its true depths."""
+    folder = tmp_path_factory.mktemp("capture")
+    depth = np.random.default_rng(0).uniform(0, 256, (50, 50))
+    depth[:10] = np.nan
+    photons, cube = ss.simulate(depth, bins=256, sigma=4, photons=200, sbr=4), np.zeros((2500, 256), np.uint16)
+    np.add.at(cube, (photons.pixels, photons.times), 1)
+    np.save(folder / "cube.npy", cube.reshape(50, 50, 256))
+    np.save(folder / "truth.npy", depth)
+    return folder
+
+
+def test_a_capture_gives_its_surfaces_and_its_light(capture):
+    scene = ss.lab.CapturedScene(path=capture / "cube.npy", irf=PULSE)
+    assert scene.image.pixels == pytest.approx(2000, abs=4)
+    assert scene.level == pytest.approx((200, 4), rel=0.03)
+
+
+@pytest.mark.parametrize("truth", ["truth.npy", None])
+def test_a_thinned_and_lit_capture_scores_as_a_simulation_does(capture, truth):
+    level = {"irf": PULSE, "photons": 80, "sbr": 0.5}
+    scenes = [ss.lab.CapturedScene(path=capture / "cube.npy", truth=truth and capture / truth, **level)]
+    captured, simulated = ss.lab.sweep([*scenes, ss.lab.Scene(bins=256, pixels=2000, **level)], ss.lab.Design())
+    assert scenes[0].draw().lit.counts.mean() == pytest.approx(80, rel=0.02)
+    assert captured.inlier_rmse.value == pytest.approx(simulated.inlier_rmse.value, rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [({"photons": 300}, "ask for no more"), ({"sbr": 9}, "not raised"), ({"truth": "cube.npy"}, "capture's shape")],
+)
+def test_a_capture_cannot_give_more_than_it_has(capture, monkeypatch, options, reason):
+    monkeypatch.chdir(capture)
+    with pytest.raises(ss.InputError, match=reason):
+        ss.lab.CapturedScene(path="cube.npy", irf=PULSE, **options)
+
+
+def test_a_capture_of_background_alone_is_refused(tmp_path):
+    np.save(tmp_path / "sky.npy", np.random.default_rng(0).poisson(0.5, (5, 6, 256)))
+    with pytest.raises(ss.InputError, match="shows a surface"):
+        ss.lab.CapturedScene(path=tmp_path / "sky.npy", irf=PULSE)

@@ -1,0 +1,156 @@
+"""The tables and pictures of docs/word-length.md. All parts together take some three minutes on two cores.
+
+python tools/word_length.py [thesis light arithmetic peers] [--images docs/images] [--journal FILE]
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from spadsketch import IRF, lab
+from spadsketch.lab.peers import PEERS
+from spadsketch.lab.results import FOURIER, by_scene
+
+Sweep = Callable[..., list[lab.Result]]
+Table = Iterator[list[object]]
+
+SCALINGS = {"thesis": "thesis's split", "none": "all fraction", "shared": "shared exponent"}
+BUDGETS = (32, 40, 48, 56, 64, 80, 96, 128, 160, 224, 320)
+CLOSE = 1.05  # a word is long enough once the error is within this of the longest's
+
+
+def scene(photons: float, sbr: float, bins: int = 4613, sigma: float = 20) -> lab.Scene:
+    return lab.Scene(irf=IRF.gaussian(sigma), bins=bins, photons=photons, sbr=sbr)
+
+
+HEAD = scene(337, 6.82)  # the gate and light of the thesis's polystyrene head
+SUNLIT = scene(1e6, 0.005, bins=128, sigma=1.5)  # a histogram chip's zone in daylight
+
+
+def chosen(results: Iterable[lab.Result], **settings: object) -> list[lab.Result]:
+    return [result for result in results if settings.items() <= result.settings.items()]
+
+
+def thesis(sweep: Sweep, images: Path) -> Table:
+    """The thesis's Figures 5.19 and 5.20. Its sines are exact, so the table is the widest."""
+    sizes, lengths = (2, 5, 10), (4, 6, 8, 10, 12, 14, 16)
+    results = sweep(HEAD, lab.grid(harmonics=list(sizes), bits=lengths, scaling=list(SCALINGS), table_bits=16))
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    by_word, by_sketch = figure.subplots(1, 2, sharey=True)
+    yield ["Harmonics", "Words", *(f"{bits} bits" for bits in lengths)]
+    for colour, size in zip(("#d55e00", "#009e73", "#0072b2"), sizes, strict=True):
+        for scaling, style in (("thesis", "o--"), ("shared", "o-")):
+            errors = [result.mae.value for result in chosen(results, values=2 * size, scaling=scaling)]
+            by_word.semilogy(lengths, errors, style, color=colour, ms=3, label=f"m = {size}, {SCALINGS[scaling]}")
+            exponent = 8 * (scaling == "shared")
+            by_sketch.semilogy(2 * size * np.array(lengths) + exponent, errors, style, color=colour, ms=3)
+            yield [f"1..{size}", SCALINGS[scaling], *(f"{error:.3g}" for error in errors)]
+    by_word.set(xlabel="bits a word", ylabel="mean absolute error, bins")
+    by_sketch.set(xlabel="bits in the sketch, with any exponent")
+    by_word.yaxis.set_major_formatter("{x:g}")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+    figure.savefig(images / "word-length.png", dpi=100)
+
+
+def light(sweep: Sweep, images: Path) -> Table:
+    """With harmonics 1..10, the shortest word from which all longer ones are as good as the longest."""
+    levels = ((10, 6.82), (30, 6.82), (30, 1), (337, 1), (337, 0.2), (3000, 0.05))
+    designs = lab.grid(bits=range(2, 17), scaling=list(SCALINGS), table_bits=16)
+    yield ["Scene", "RMSE without gross errors", "Gross errors", *SCALINGS.values()]
+    for title, own in by_scene(sweep([HEAD, *(scene(*level) for level in levels), SUNLIT], designs)).items():
+        (best,) = chosen(own, scaling="shared", bits=16)
+        worse = [
+            r for r in own if r.inlier_rmse.value > CLOSE * best.inlier_rmse.value or r.gross.low > best.gross.high
+        ]
+        short = [max(r.settings["bits"] for r in chosen(worse, scaling=scaling)) for scaling in SCALINGS]
+        cells = ["over 16" if bits == 16 else bits + 1 for bits in short]
+        yield [title, f"{best.inlier_rmse.value:.3g}", f"{100 * best.gross.value:.2g} %", *cells]
+
+
+def arithmetic(sweep: Sweep, images: Path) -> Table:
+    """One setting at a time, away from harmonics 1..10, 8-bit words and an 8-bit table."""
+    changes: list[dict] = [
+        {},
+        *({"sine": sine} for sine in ("polynomial:3", "cordic:4", "cordic:6", "cordic:8", "triangle", "square")),
+        *({"table_bits": bits} for bits in (2, 3, 4, 6)),
+        *({"phase_bits": bits} for bits in (3, 4, 6)),
+        *({"bits": 5, "rounding": rounding} for rounding in ("nearest", "truncate", "dither")),
+        *({"accumulator_bits": 16, "overflow": overflow} for overflow in ("wrap", "saturate", "stop")),
+        {"accumulator_bits": 17},
+    ]
+    scenes = [HEAD, scene(337, 0.2)]
+    results = sweep(scenes, [lab.Design(**change) for change in changes])
+    yield ["Setting", *(f"SBR {each.sbr:g}" for each in scenes), "False alarms at SBR 0.2"]
+    for place, change in enumerate(changes):
+        rows = [result.row() for result in results[place :: len(changes)]]
+        name = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in change.items())
+        yield [
+            f"`{name}`" if name else "none",
+            *(f"{row['rmse_over_floats']:.3f}" for row in rows),
+            rows[-1]["false_alarms"],
+        ]
+
+
+def peers(sweep: Sweep, images: Path) -> Table:
+    """The bits at which each method reaches a multiple of the whole histogram's bound, and where a peer is better."""
+    scenes = [HEAD, scene(337, 1), scene(337, 0.2), scene(30, 6.82), scene(337, 1, sigma=3), SUNLIT]
+    sizes = (*range(1, 9), 10, 12, 16, 20, 24, 32)
+    harmonics = [*(f"planned:{size}" for size in sizes), *sizes[1:]]
+    results = sweep(scenes, lab.grid(harmonics=harmonics, bits=range(2, 9)), peers=BUDGETS)
+    lab.plot(
+        [result for result in results if result.bits_per_pixel <= BUDGETS[-1]], images / "peers.png", overwrite=True
+    )
+    yield ["Scene", "RMSE", "Fourier", *PEERS, "Over the best peer"]
+    for title, own in by_scene(results).items():
+        for multiple in (2, 1.25):
+            error = multiple * own[0].histogram_bound
+            ours, *theirs = (_bits_for(own, method, error) for method in (FOURIER, *PEERS))
+            cells = [f"{bits:.0f}" if bits < math.inf else "-" for bits in (ours, *theirs)]
+            known = max(ours, min(theirs)) < math.inf
+            yield [title, f"{error:.3g}", *cells, f"{ours / min(theirs):.2f}" if known else "-"]
+    yield []
+    yield ["Scene", *PEERS]
+    for title, own in by_scene(results).items():
+        yield [title, *(", ".join(str(bits) for bits in BUDGETS if _wins(own, name, bits)) or "-" for name in PEERS)]
+
+
+def _bits_for(results: list[lab.Result], method: str, error: float) -> float:
+    """Between the two budgets that lie around it, so that the peers' coarser steps cost them nothing."""
+    best = lab.frontier(r for r in results if r.method == method and r.bits_per_pixel <= BUDGETS[-1])[::-1]
+    bits, errors = [result.bits_per_pixel for result in best], np.log([result.rmse.value for result in best])
+    return float(np.interp(math.log(error), errors, bits, left=math.inf))
+
+
+def _wins(results: list[lab.Result], peer: str, budget: float) -> bool:
+    """Whether the peer's RMSE is below the whole confidence interval of our best design's."""
+    ours, theirs = (
+        lab.frontier(result for result in results if result.method == method and result.bits_per_pixel <= budget)
+        for method in (FOURIER, peer)
+    )
+    return bool(theirs) and (not ours or theirs[-1].rmse.value < ours[-1].rmse.low)
+
+
+PARTS = {part.__name__: part for part in (thesis, light, arithmetic, peers)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=[[], *PARTS], default=[])
+    parser.add_argument("--images", type=Path, default=Path(__file__).parents[1] / "docs" / "images")
+    parser.add_argument("--journal", type=Path, help="keeps the results, so that another run only draws them")
+    arguments = parser.parse_args()
+    for name in arguments.parts or PARTS:
+        print(f"\n{name}")
+        for row in PARTS[name](partial(lab.sweep, journal=arguments.journal), arguments.images):
+            print("| " + " | ".join(map(str, row)) + " |" if row else "", flush=True)
+
+
+if __name__ == "__main__":
+    main()
