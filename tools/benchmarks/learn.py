@@ -1,6 +1,6 @@
-"""Accuracy, time and memory of spadsketch.learn, beside scikit-learn. Each part takes under half a minute.
+"""Accuracy, time and memory of spadsketch.learn, beside scikit-learn, and of sliding windows.
 
-python tools/benchmarks/learn.py [transition samples streams planes] [--json]
+python tools/benchmarks/learn.py [transition samples streams planes windows] [--json]
 """
 
 from __future__ import annotations
@@ -21,9 +21,11 @@ from sklearn.decomposition import FastICA
 from sklearn.linear_model import Lasso
 from threadpoolctl import threadpool_limits
 
-from spadsketch import InputError, learn
-from spadsketch.learn.lasso import fista, gram_of
+import spadsketch as ss
+from spadsketch import learn
+from spadsketch.learn.lasso import MAX_ITERATIONS, fista, gram_of, iterate
 from spadsketch.learn.streams import TOLERANCE
+from spadsketch.sketch.windows import Window
 
 Rows = Iterator[dict[str, Any]]
 
@@ -45,7 +47,7 @@ def exact_trial(n: int, size: int, seed: int, solver: str = "projected", project
     sketch = learn.CumulantSketch.from_cumulants(cumulants, size, seed, projection=projection)
     try:
         return learn.amari_error(mixing, learn.ica(sketch, solver=solver))
-    except InputError:
+    except ss.InputError:
         return np.nan
 
 
@@ -112,18 +114,24 @@ def spiky_stream(length: int, count: int, noise: float, seed: int = 0) -> tuple[
 
 
 def _lasso_times(length: int, noise: float, windows: int = 200) -> dict[str, Any]:
-    """The warm start has the decoder's own tolerance. The others get the loosest that comes within 2 % of its squared
-    error, or of the exact LASSO's; scikit-learn also gets its best precision, with or without the Gram matrix."""
+    """The decoder's solver at its own tolerance, warm and from zero, beside plain FISTA and scikit-learn.
+
+    Those get the loosest tolerance that comes within 2 % of its squared error, or of the exact LASSO's if that is
+    larger. scikit-learn also gets the better precision, and the Gram matrix if that helps.
+    """
     stream, matrix, measurements = spiky_stream(length, length + windows - 1, noise)
     penalty, matrices = learn.RecursiveDecoder(matrix, noise=noise).penalty, (matrix, matrix.astype(np.float32))
     grams = [gram_of(each) for each in matrices]
     truth = np.array([np.roll(stream[k : k + length], k) for k in range(windows)])
 
-    def ours(tolerance: float, warm: bool) -> NDArray:
+    def ours(tolerance: float, warm: bool, plain: bool = False) -> NDArray:
         x, found = np.zeros(length, np.float32), []
         for k, measured in enumerate(measurements.astype(np.float32)):
             x[k - 1 if warm else slice(None)] = 0
-            fista(grams[1], measured @ matrices[1], penalty, tolerance, False, x)
+            if plain:
+                iterate(grams[1], measured @ matrices[1], penalty, tolerance * penalty, False, x, MAX_ITERATIONS)
+            else:
+                fista(grams[1], measured @ matrices[1], penalty, tolerance, False, x)
             found.append(x.copy())
         return np.array(found)
 
@@ -143,13 +151,16 @@ def _lasso_times(length: int, noise: float, windows: int = 200) -> dict[str, Any
     def loosest(solve: Callable[[float], NDArray]) -> Callable[[], NDArray]:
         return partial(solve, next(t for t in 0.5 ** np.arange(1, 30) if error(solve(t)) < goal))
 
-    runs = [partial(ours, TOLERANCE, True), loosest(partial(ours, warm=False))] + [
+    runs = [partial(ours, TOLERANCE, warm) for warm in (True, False)]
+    runs += [loosest(partial(ours, warm=warm, plain=True)) for warm in (True, False)]
+    runs += [
         loosest(partial(theirs, columns=np.asfortranarray(columns), precompute=given))
         for columns, gram in zip(matrices, grams, strict=True)
         for given in (False, gram)
     ]
-    warm, cold, *sklearn = 1e6 / windows * np.min([[timed(run)[0] for run in runs] for _ in range(5)], 0)
-    return {"warm_us": warm, "cold_us": cold, "sklearn_us": min(sklearn)}
+    times = 1e6 / windows * np.min([[timed(run)[0] for run in runs] for _ in range(5)], 0)
+    names = ("warm_us", "cold_us", "plain_warm_us", "plain_cold_us", "sklearn_us")
+    return dict(zip(names, [*times[:4], times[4:].min()], strict=True))
 
 
 def streams() -> Rows:
@@ -193,8 +204,17 @@ def planes() -> Rows:
         yield {"planes": count, "noise_m": noise, "worst_degrees": degrees.max(), "ms": np.median(milliseconds)}
 
 
+def windows() -> Rows:
+    frame = ss.quantize(ss.sketch_histograms(np.random.default_rng(0).poisson(1, (141, 141, 64))))
+    for length in (2, 1000):
+        window = Window(length)
+        for _ in range(length):
+            window.push(frame)
+        yield {"length": length, "push_ms": 1e3 * timed(partial(window.push, frame), 50)[0]}
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (transition, samples, streams, planes)}
+    parts = {part.__name__: part for part in (transition, samples, streams, planes, windows)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--json", action="store_true")

@@ -20,8 +20,20 @@ def table(values: ArrayLike, name: str, columns: int | None = None) -> NDArray:
     array = numbers(values, name)
     if array.ndim != 2 or columns not in (None, array.shape[1]):
         raise InputError(f"The {name} must have the shape (count, {columns or 'length'}), not {array.shape}.")
+    return _finite(array, name)
+
+
+def vector(values: ArrayLike, name: str, length: int | None = None) -> NDArray:
+    """`values` as a finite one-dimensional array."""
+    array = numbers(values, name)
+    if array.ndim != 1 or length not in (None, array.size):
+        raise InputError(f"The {name} must have the shape ({length or 'count'},), not {array.shape}.")
+    return _finite(array, name)
+
+
+def _finite(array: NDArray, name: str) -> NDArray:
     if array.size and not np.isfinite([array.min(), array.max()]).all():
-        raise InputError(f"There is NaN or infinity in the {name}; leave those rows out.")
+        raise InputError(f"There is NaN or infinity in the {name}; remove it, or replace it with what was measured.")
     return array
 
 

@@ -13,7 +13,7 @@ from .checks import check_choice, check_matrix_size, whole
 from .monomials import monomials
 from .running import RunningSketch
 
-MAX_CHANNELS = 24  # the default projection then takes 170 MB
+MAX_CHANNELS = 16  # the solver's time grows as the eighth power, and here reaches seconds
 
 
 class Quartics:
@@ -22,7 +22,7 @@ class Quartics:
     def __init__(self, n: int) -> None:
         terms = monomials(n, 4)
         self.indices = terms.factors[terms.top].T - 1
-        self._entry = terms.index(np.stack(np.indices((n,) * 4), -1) + 1) - terms.top.start
+        self._entry = terms.tensor(4) - terms.top.start
         self.scale = np.sqrt(np.bincount(self._entry.ravel()))
 
     def __len__(self) -> int:
@@ -114,7 +114,7 @@ class CumulantSketch(RunningSketch):
         if self.whitened:
             covariance = np.eye(self.channels)
         else:
-            covariance = averages[self._terms.index(np.stack(np.indices((self.channels,) * 2), -1) + 1)]
+            covariance = averages[self._terms.tensor(2)]
         return covariance, averages[self._lower :] - self.matrix @ self._gaussian_moments(covariance)
 
     def _gaussian_moments(self, c: NDArray) -> NDArray[np.float64]:

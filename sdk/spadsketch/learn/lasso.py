@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._jit import inlined, kernel
 from ..errors import InputError
-from .checks import check_matrix_size, table
+from .checks import check_matrix_size, table, vector
 
 MAX_ITERATIONS = 100_000
 _VECTOR = 32  # a working set padded to a multiple of this leaves no scalar remainder in any loop
@@ -24,7 +24,7 @@ def lasso(
     It stops when the conditions for the minimum hold within `tolerance * penalty`.
     """
     columns = table(matrix, "matrix").astype(float)
-    (pull,) = table([measured], "measurements", len(columns)) @ columns  # type: ignore[list-item]
+    pull = vector(measured, "measurements", len(columns)) @ columns
     if not (0 < penalty < math.inf and 0 < tolerance < 1):
         raise InputError(f"The penalty must be positive and the tolerance in (0, 1), not {penalty} and {tolerance}.")
     x = np.zeros(columns.shape[1])
@@ -80,10 +80,8 @@ def _violation(x: NDArray, slack: NDArray, penalty: float, nonnegative: bool) ->
 
 
 @inlined
-def _iterate(
-    gram: NDArray, pull: NDArray, penalty: float, goal: float, nonnegative: bool, x: NDArray, most: int
-) -> int:
-    """FISTA with backtracking, whose momentum restarts when it leads uphill. Returns the steps taken."""
+def iterate(gram: NDArray, pull: NDArray, penalty: float, goal: float, nonnegative: bool, x: NDArray, most: int) -> int:
+    """FISTA on all columns, with backtracking and a momentum that restarts uphill. Returns the steps taken."""
     size, support = x.size, np.empty(x.size, np.uint32)
     slack, ahead, ahead_slack, new, new_slack = x.copy(), x.copy(), x.copy(), x.copy(), x.copy()
     _slack(gram, pull, x, support, slack)
@@ -138,7 +136,7 @@ def fista(gram: NDArray, pull: NDArray, penalty: float, tolerance: float, nonneg
             part_pull[i], part_x[i] = pull[chosen[i]], x[chosen[i]]
         _gather(gram, chosen[:size], part)
         goal = tolerance * penalty if bar < penalty else max(tolerance * penalty, worst / 10)
-        left -= _iterate(part, part_pull, penalty, goal, nonnegative, part_x, left)
+        left -= iterate(part, part_pull, penalty, goal, nonnegative, part_x, left)
         for i in range(size):
             x[chosen[i]] = part_x[i]
     return False

@@ -23,7 +23,7 @@ class Monomials:
     def __init__(self, variables: int, degree: int) -> None:
         self.variables, self.degree = variables, degree
         self.factors = np.array(list(combinations_with_replacement(range(variables + 1), degree)))
-        self.top = slice(np.count_nonzero(self.factors[:, 0] == 0), None)
+        self.top = slice(int(np.count_nonzero(self.factors[:, 0] == 0)), None)
         self._digits = (variables + 1) ** np.arange(degree, dtype=np.int64)[::-1]
         self._keys = self.factors @ self._digits
         self._without = self.index(self.factors[:, None, :] * (1 - np.eye(degree, dtype=int)))
@@ -34,6 +34,10 @@ class Monomials:
     def index(self, factors: NDArray) -> NDArray[np.intp]:
         """Where the monomials with these (..., at most degree) factors, in any order, stand."""
         return np.searchsorted(self._keys, np.sort(factors) @ self._digits[-factors.shape[-1] :])
+
+    def tensor(self, order: int) -> NDArray[np.intp]:
+        """(variables,) * order. Where the product of each choice of `order` variables stands."""
+        return self.index(np.moveaxis(np.indices((self.variables,) * order), 0, -1) + 1)
 
     def sums(self, samples: NDArray, origin: NDArray) -> NDArray[np.float64]:
         """The moments of (count, variables) samples about `origin`, from products of monomials of half the degree."""
@@ -63,7 +67,8 @@ class Monomials:
         """The moments of the samples plus Gaussian noise. A negative `variance` takes such noise away."""
 
         def diffusion(term: NDArray) -> NDArray:
-            return variance / 2 * sum(self.derivative(self.derivative(term, x), x) for x in np.eye(self.variables))
+            curvatures = [self.derivative(self.derivative(term, axis), axis) for axis in np.eye(self.variables)]
+            return variance / 2 * np.sum(curvatures, 0)
 
         return self._exponential(diffusion, moments, self.degree // 2)
 

@@ -86,7 +86,7 @@ class _Cloud:
         )
         self._terms, self._offsets = monomials(sketch.mean.size, sketch.subspaces), offsets
         terms, factors = sketch.terms, self._terms.factors
-        self.spread = math.sqrt(moments[terms.index(np.arange(1, terms.variables + 1)[:, None] * [1, 1])].sum())
+        self.spread = math.sqrt(moments[terms.tensor(2)].trace())
         if self.spread == 0:
             raise self.refusal
         moments = moments / self.spread ** np.count_nonzero(terms.factors, 1)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg.lapack import dposv
 
 from ..errors import InputError
-from .checks import check_choice, table, whole
+from .checks import check_choice, table, vector, whole
 from .lasso import fista, gram_of
 
 TOLERANCE = 0.1  # of the penalty, which is near the noise: closer is no more accurate
@@ -42,9 +42,7 @@ class RecursiveSampler:
 
     def push(self, samples: ArrayLike) -> NDArray[np.float64]:
         """Take (count,) samples, and return (windows, size) measurements of the windows that they complete."""
-        if np.ndim(samples) != 1:
-            raise InputError(f"The samples must have the shape (count,), not {np.shape(samples)}.")
-        (rest,), windows = table([samples], "samples"), []  # type: ignore[list-item]
+        rest, windows = vector(samples, "samples"), []
         while rest.size:
             taken = min(rest.size, self._due, self._ring.size - self._slot)
             slots = slice(self._slot, self._slot + taken)
@@ -91,7 +89,7 @@ class RecursiveDecoder:
         self.penalty = noise * math.sqrt(self._power * 2 * math.log(max(length / size, 2)))
         self.failures = 0
         self._oldest = -1  # the slot of the window's first sample, once there is a window
-        self._coefficients = np.zeros(length, np.float32)
+        self._coefficients: NDArray = np.zeros(length, np.float32)
         self._votes, self._ballots, self._total, self._fits = np.zeros((4, length))
 
     def push(self, measurements: ArrayLike) -> NDArray[np.float64]:

@@ -17,7 +17,7 @@ _STARTS = 40
 _AGREEMENT = 3  # starts that must reach the same minimum, where noise leaves no exact one
 _STEPS = 100
 _HALVINGS = 8
-_HANDOVER = 1e-3  # the relative gain of a step at which a descent hands over to Gauss-Newton
+_HANDOVER = 1e-2  # the relative gain of a step at which a descent hands over to Gauss-Newton
 _EXACT = 1e-7  # a misfit that only rounding explains
 _MAX_MISFIT = 0.3  # as a share of the sketch's length
 _MAX_ANGLE_STD = 0.05  # radians; two Gaussian sources, fitted to their own noise, give about 0.1 or more
@@ -106,7 +106,7 @@ def _projected(problem: _Problem, fit: _Fit) -> Callable[[float], _Fit]:
     descent = problem.descent(fit)
 
     def at(length: float) -> _Fit:
-        tensor, rotation = 2 * length * descent, fit.rotation.copy()
+        tensor, rotation = length * descent, fit.rotation.copy()
         tensor[np.diag_indices(problem.n, 4)] += fit.kurtoses
         sweep(tensor, rotation)
         return problem.fit(rotation)
@@ -119,7 +119,7 @@ def _alternating(problem: _Problem, fit: _Fit) -> Callable[[float], _Fit]:
     descent, k, (i, j) = problem.descent(fit), fit.kurtoses, problem.pairs
     curvature = k[i] ** 2 + k[j] ** 2 + np.mean(k**2) / 10 + _EXACT**4
     angles = (k[i] * descent[i, i, i, j] - k[j] * descent[j, j, j, i]) / curvature
-    return lambda length: problem.turned(fit, 2 * length * angles)
+    return lambda length: problem.turned(fit, length * angles)
 
 
 def _gauss_newton(problem: _Problem, fit: _Fit) -> Callable[[float], _Fit]:
@@ -146,16 +146,19 @@ def _search(problem: _Problem, step: _Step, count: int) -> _Fit:
     for _ in range(_STARTS):
         fit = problem.fit(np.linalg.qr(rng.standard_normal((problem.n, problem.n)))[0])
         fit = _descend(problem, fit, step, gain=_HANDOVER, misfit=_HANDOVER)
-        fits.append(_descend(problem, fit, _gauss_newton, gain=1e-6, misfit=1e-13))
+        fits.append(_descend(problem, fit, _gauss_newton, gain=1e-5, misfit=1e-13))
         best = min(fits, key=lambda fit: fit.cost)
-        agreed = best.misfit < _EXACT or sum(fit.cost <= 1.001 * best.cost for fit in fits) >= _AGREEMENT
+        agreeing = sum(fit.cost <= 1.001 * best.cost for fit in fits)
+        agreed = best.misfit < _EXACT or agreeing >= _AGREEMENT
         if agreed and best.misfit < _MAX_MISFIT and _largest_angle_std(problem, best, count) < _MAX_ANGLE_STD:
             return best
+        if agreeing >= 3 * _AGREEMENT:
+            break
     only_noise = best.cost < 3 * len(problem.target) * _GAUSSIAN_VARIANCE / count
     if only_noise or (agreed and best.misfit < _MAX_MISFIT):
         raise InputError(
             f"Two of the sources cannot be told from Gaussian ones in {count} samples, and those cannot be unmixed; "
-            "add samples, use a larger size or ask for fewer sources."
+            "add samples, use a larger size, whiten the channels roughly first, or ask for fewer sources."
         )
     raise InputError(
         f"The solver did not converge on {problem.n} independent sources (misfit {best.misfit:.0%}); "

@@ -64,7 +64,7 @@ class Window:
     def __init__(self, length: int) -> None:
         if not (isinstance(length, Integral) and length >= 1):
             raise InputError(f"A window must hold a whole number of frames, at least 1, not {length}.")
-        self.length = length
+        self.length: int = length
         self._frames: deque[Frame] = deque()
 
     def __len__(self) -> int:
