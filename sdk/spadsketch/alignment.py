@@ -39,7 +39,8 @@ class Alignment:
         """The a at which |y - (1 - a) B|^2, less its shot noise, is a^2 |H|^2: the energy of one return anywhere."""
         rest, background = (sketch - self._background).view(np.float32), self._background.view(np.float32)
         shot_noise = (len(self._background) - _squares(sketch.view(np.float32))) / np.maximum(counts, 2)
-        along, excess = rest @ background, np.maximum(_squares(rest) - shot_noise, 0).astype(np.float32)
+        excess = np.maximum(_squares(rest) - shot_noise, 0).astype(np.float32)
+        along = np.einsum("...i,i", rest, background)  # not BLAS, whose threads take milliseconds to wake
         room = max(self._energy - float(background @ background), _NEGLIGIBLE)
         return np.clip((along + np.sqrt(along**2 + room * excess)) / room, 0, 1)
 

@@ -37,13 +37,12 @@ def calibrate(
     sketch: SketchOptions | None = None,
     capture: CaptureOptions | None = None,
 ) -> None:
-    """Measure a sensor on the dark, and on a flat target that faces it and fills its view.
-
-    One distance gives each pixel's offset, two the scale, and four or more the bend of range. The same distance with a
-    darker target gives range walk. The dark gives hot pixels and the background's shape.
+    """Measure a sensor on the dark and on a target at known distances.
 
     Args:
         scenes: Each is a distance or dark, with its recording or capture: dark=a.mcap 0.5m=b.mcap 2m=c.mcap.
+            The target is flat, faces the sensor and fills its view. One distance gives the offsets, two the scale and
+            four the bend of range; a darker target at the same distance gives range walk.
         output: The file to write, such as sensor.json, or a folder in which it is named after the chip.
         board: The port from which to measure scenes that name no file. It waits for Enter before each.
         fov: The field of view in degrees, edge to edge: across (45), or across and down (33x32).

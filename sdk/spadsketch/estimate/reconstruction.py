@@ -55,7 +55,7 @@ class Reconstructor:
         irf: The pulse, or a calibration. With neither this nor `sigma`, the first frame that shows a pulse gives it.
         sigma: The standard deviation of a Gaussian pulse: in bins, or text with a unit such as "200ps" or "3cm".
         method: "srt3d", or "smle" for each pixel on its own.
-        surfaces: The most in one pixel. By default, as many as are common in the first frame that shows any.
+        surfaces: The most in one pixel. By default, as many as are common in the first frame that shows a pulse.
         window: Each result covers this many frames, ending with the newest.
         fov_deg: The field of view, edge to edge: across, or (across, down). It replaces a calibration's.
         notify: Takes a sentence about each thing that was estimated. By default it is logged.
@@ -83,7 +83,7 @@ class Reconstructor:
         if surfaces is not None:
             check_surfaces(surfaces, _MOST_SURFACES)
         self._given, self._sigma = None if irf is None else calibration_of(irf), sigma
-        self._method, self._estimator = method, getattr(import_module(f".{method}", __package__), method)
+        self._spatial, self._estimator = method == "srt3d", getattr(import_module(f".{method}", __package__), method)
         self._asked, self._window, self._notify = surfaces, Window(window), notify
         self._fov_deg = None if fov_deg is None else field_of_view(fov_deg)
         self._config: Config | None = None
@@ -115,7 +115,7 @@ class Reconstructor:
         config = capture.config(harmonics=1)
         known, seen = self._known(config), survey(capture)
         irf = known.irf if known else IRF.gaussian(seen.sigma)
-        harmonics = planned_for(config, irf, seen, surfaces=self._asked or 2, spatial=self._method == "srt3d")
+        harmonics = planned_for(config, irf, seen, surfaces=self._asked or 2, spatial=self._spatial)
         frame = frame_of(capture, harmonics=harmonics, **settings)
         self._restart(frame.config)
         if not known:
@@ -142,15 +142,17 @@ class Reconstructor:
         """Take a survey's pulse if it is much surer than the one in use."""
         if seen.irf and seen.score > _BETTER * self._score:
             self.calibration, self._score, self._surfaces = self._viewed(seen.irf), seen.score, self._asked
+            self._last = None
             self._notify(f"The pulse was estimated from the data: {width_text(seen.irf, config)}.")
 
     def _fit(self, frame: Frame, calibration: Calibration) -> Surfaces:
         fit = partial(self._estimator, frame, calibration)
         if self._surfaces:
-            warm = self._method == "srt3d" and self._last and self._last.depth.shape[2] == self._surfaces
-            return fit(self._surfaces, start=self._last) if warm else fit(self._surfaces)
-        most = max(1, min(_MOST_SURFACES, len(frame.harmonics) // 2))
-        found = with_all_layers(fit, most, calibration.irf.width, frame.config.period, self._notify)
-        if np.isfinite(found.depth).any():
-            self._surfaces = found.depth.shape[2]
+            return fit(self._surfaces, start=self._last)
+        if not (seen := survey(frame)).irf:
+            return fit(1)
+        most = min(_MOST_SURFACES, len(frame.harmonics) // 2)
+        width = max(calibration.irf.width, seen.sigma)  # a pulse that is given too narrow would split each surface
+        found = with_all_layers(fit, most, width, frame.config.period, self._notify)
+        self._surfaces = found.depth.shape[2]
         return found

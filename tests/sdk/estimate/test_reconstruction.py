@@ -85,6 +85,11 @@ def test_the_tail_of_a_bright_pulse_is_no_second_layer(method):
     assert found.depth.shape == (8, 8, 1)
 
 
+def test_a_pulse_that_is_given_too_narrow_adds_no_layer():
+    (found,), _ = run([cube_of(60, photons=5000)], sigma=SIGMA / 6)
+    assert found.depth.shape == (8, 8, 1)
+
+
 def test_a_second_surface_in_a_few_pixels_is_mentioned():
     patch = np.where(np.arange(8) < 2, 180, np.nan)
     (found,), said = run([cube_of(60, patch)], method="smle", sigma=SIGMA)
