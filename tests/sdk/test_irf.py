@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from lidar import draw, pulses
 
 import spadsketch as ss
+from lidar import draw, pulses
 
 OMEGA = 2 * np.pi * np.arange(1, 11) / 256
 GAUSSIAN = np.exp(-0.5 * (3 * OMEGA) ** 2)

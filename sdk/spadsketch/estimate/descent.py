@@ -69,7 +69,7 @@ def descend(tables: Tables, work: Work, theta: Rows, weighted: bool, count: Lane
     """Move `theta` to the nearest minimum, in the `active` lanes. Each lane stops by itself."""
     free, gram, kept, trial = work.free, work.gram, work.kept, work.trial[: len(theta)]
     unknowns, lowest, damping = free * len(theta), fill(np.inf), fill(1e-4)
-    choose(active, theta, theta, trial)
+    choose(active, theta, theta, trial)  # a copy, in every lane
     for _ in range(_MOST_STEPS):
         linearise(tables, work, trial, weighted)
         better = active & (gram[unknowns, unknowns] <= lowest)
@@ -77,7 +77,7 @@ def descend(tables: Tables, work: Work, theta: Rows, weighted: bool, count: Lane
         damping = where(better, np.fmax(0.2 * damping, 1e-6), np.fmax(10 * damping, 1e-3))
         choose(better, trial, theta, theta)
         choose(better, gram, kept, kept)
-        choose(better, kept, kept, gram)
+        choose(better, gram, kept, gram)
 
         for p in range(unknowns):
             gram[p, p] *= 1 + damping

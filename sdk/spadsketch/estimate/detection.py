@@ -37,7 +37,7 @@ def detect(
             chi-squared test on the sketch's energy. A calibration also brings the background's shape.
         pfa: The chance that a pixel of background alone is reported.
         spatial: Weigh each pixel's evidence against its neighbours', by total variation. That finds surfaces too
-            faint for single pixels, and leaves fewer false alarms than `pfa`.
+            faint for single pixels, and clears false alarms from empty regions.
         chi_squared: Use that test even with `irf`, for a calibrated background and a pulse that varies.
     """
     pfa = check_pfa(pfa)

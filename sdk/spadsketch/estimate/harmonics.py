@@ -82,7 +82,7 @@ def plan_harmonics(
 
 
 def _magnitudes(irf: IRF, bins: int, harmonics: NDArray) -> NDArray[np.float64]:
-    return abs(irf.spectrum(2 * np.pi * harmonics / bins))
+    return np.abs(irf.spectrum(2 * np.pi * harmonics / bins))
 
 
 def _drawn(irf: IRF, bins: int, size: int, rng: np.random.Generator) -> tuple[int, ...]:

@@ -29,6 +29,8 @@ Rows = Any  # an array of `Lanes`
 
 subroutine = register_jitable(error_model="numpy")  # for a function too long to be compiled into each of its callers
 
+_intrinsic: Any = intrinsic  # its own annotation has callers pass the typing context, which Numba supplies
+
 _ALIGNMENT = 64  # bytes in a cache line
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _FLAGS = ("contract", "nsz")
@@ -136,19 +138,19 @@ def _allocate(context: Any, builder: Any, signature: Any, shape: Any) -> Any:
     return _array(context, builder, signature.return_type, memory, context.nrt.meminfo_data(builder, memory), shape)
 
 
-@intrinsic
+@_intrinsic
 def rows(typing: Any, count: int) -> Any:
     """An array of `count` `Lanes`, not yet set."""
     return types.Array(_NUMBERS, 1, "C", aligned=False)(types.intp), _allocate
 
 
-@intrinsic
+@_intrinsic
 def matrix(typing: Any, height: int, width: int) -> Any:
     """The same in two dimensions."""
     return types.Array(_NUMBERS, 2, "C", aligned=False)(types.intp, types.intp), _allocate
 
 
-@intrinsic
+@_intrinsic
 def floats(typing: Any, block: Rows) -> Any:
     """The memory of `block` as a float32 array of (rows, WIDTH)."""
 

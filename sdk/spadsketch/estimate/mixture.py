@@ -15,11 +15,10 @@ from .few import FEWEST
 from .filters import best_filter, filter_table
 from .lanes import WIDTH, Lanes, Rows, anywhere, fill, matrix, rows, save, subroutine, where
 from .matrices import add_outer, cholesky, dot, quadratic, solve_lower, solve_upper
-from .model import Model
+from .model import LEAST_WHITE, Model
 from .moments import BLUR, SHARE, TURN, Tables, atom, covariance, tables_of
 from .noise import load, pixels_of
 from .peaks import in_bins
-from .single import LEAST_WHITE
 from .thresholds import levels_at, passes
 
 _DEPTH, _DEVIATION, _PHOTONS, _BROADENING = range(4)
@@ -78,7 +77,9 @@ def _fit(
                 break
             theta[newest, SHARE] += share
 
-            _weigh(tables.background, work, count * rounding, tables.ideal)
+            if not tables.ideal:  # least squares, for a background that is not white
+                _start_factor(tables.background, work, count * rounding + LEAST_WHITE / 2)
+                cholesky(work.factor, size)
             descend(tables, work, theta, not tables.ideal, count, active)
             if not tested and newest + 1 < surfaces:
                 continue
@@ -102,14 +103,6 @@ def _fit(
         for k in range(surfaces):
             for value in range(4):
                 save(result[k, value], work.spare, out[value, :, k], first, stop)
-
-
-@subroutine
-def _weigh(background: NDArray, work: Work, rounding: Lanes, ideal: bool) -> None:
-    """Weight by the covariance of background alone."""
-    if not ideal:
-        _start_factor(background, work, rounding + LEAST_WHITE / 2)
-        cholesky(work.factor, len(work.factor))
 
 
 @subroutine
@@ -175,9 +168,8 @@ def _needs_newest(
     misfit = count * (whole - dot(explained, explained, fitted))
     strays = np.fmax(count * background, FEWEST)  # the residual is theirs, and so is its tail
     peak, energy = levels_at(levels[0], strays, work.spare), levels_at(levels[1], strays, work.spare)
-    return (count >= FEWEST) & (
-        (misfit + fitted > energy * energy) | (np.sqrt(count) * explained[fitted + SHARE] > peak)
-    )
+    height = np.sqrt(count) * explained[fitted + SHARE]
+    return (count >= FEWEST) & ((misfit > energy * energy - fitted) | (height > peak))
 
 
 @subroutine

@@ -17,6 +17,8 @@ from ..irf import IRF
 from ..sketch.basis import flat_background, frequencies
 from .noise import Noise, noise_of
 
+LEAST_WHITE = 0.01  # weights assume at least this share of background, lest they lean on the pulse's exact shape
+
 _LEAST_SPECTRUM = 1e-3  # below this at every harmonic, a surface needs millions of photons to show at all
 _MOST_BAND = 4096  # harmonics of the pulse that are followed through the table
 _IDEAL_ERROR = 0.005  # twice the rounding of an 8-bit table

@@ -25,7 +25,7 @@ def search_tables(model: Model) -> tuple[NDArray[np.float32], NDArray[np.float32
     return np.column_stack([model.harmonics, matched.real, matched.imag]).astype(np.float32), grid.view(np.float32)
 
 
-def side_lobes(harmonics: NDArray, energy: NDArray[np.float64]) -> NDArray[np.float64]:
+def side_lobes(harmonics: NDArray, energy: NDArray) -> NDArray[np.float64]:
     """The heights of a lone surface's other peaks over half a turn, as shares of its own."""
     correlation = np.fft.irfft(np.bincount(harmonics, energy), 16 * harmonics.max())
     inner = correlation[1 : correlation.size // 2 + 2]
@@ -44,7 +44,7 @@ def correlate(y: Rows, pulse: NDArray[np.float32], z: Rows) -> None:
 @inlined
 def strongest(z: Rows, pulse: NDArray[np.float32], grid: NDArray[np.float32]) -> Lanes:
     """The best point of the grid, in -1/4..3/4. Sums over a quarter turn give c(t), c(-t) and c(1/2 +- t)."""
-    best, place, cell = fill(-np.inf), fill(0.0), np.float32(0.25 / len(grid))
+    best, place, cell = fill(-np.inf), fill(0.0), 0.25 / len(grid)
     for point in range(len(grid)):
         even_cos = even_sin = odd_cos = odd_sin = fill(0.0)
         for j in range(len(pulse)):

@@ -16,13 +16,12 @@ from ..frame import Frame
 from ..sketch.basis import frequencies
 from .lanes import GRAIN, WIDTH, Lanes, Rows, anywhere, fetch, fill, look_up, rows, save, where
 from .matrices import dot
-from .model import Model, photon_covariance
+from .model import LEAST_WHITE, Model, photon_covariance
 from .noise import load, pixels_of
 from .peaks import climb, correlate, in_bins, search_tables, side_lobes, strongest, turned_back
 from .thresholds import passes
 
 _ROWS = 32  # of the table of weights, at even steps of the root of the white share
-LEAST_WHITE = 0.01  # weights that trust the pulse's shape more than this lose on any real pulse
 _WORTH_WEIGHTING = 1.02  # in the variance of depth
 
 
@@ -57,17 +56,17 @@ def _weights(model: Model) -> tuple[NDArray[np.float32], float]:
     The last row, for white noise alone, is least squares. Also returns the most that another row gains over it.
     """
     omega, spectrum = frequencies(model.config), model.spectrum
-    pulse = photon_covariance(*(model.irf.spectrum(omega[:, None] + sign * omega) for sign in (1, -1)), spectrum)
+    plus, minus = (model.irf.spectrum(omega[:, None] + sign * omega) for sign in (1, -1))
+    pulse = photon_covariance(plus, minus, spectrum)
     jacobian = np.array([2j * np.pi * model.harmonics * spectrum, spectrum]).view(np.float64)
     white = np.maximum(np.linspace(0, 1, _ROWS) ** 2, LEAST_WHITE)
     covariance = (1 - white)[:, None, None] * pulse + white[:, None, None] / 2 * np.eye(len(pulse))
     scores = np.linalg.solve(covariance, jacobian.T[None]).transpose(0, 2, 1)
     weights = np.linalg.solve(scores @ jacobian.T, scores)
     from_pulse, from_white = np.sum(weights[:, 0] @ pulse * weights[:, 0], 1), np.sum(weights[:, 0] ** 2, 1)
-    gain = ((1 - white) * from_pulse[-1] + white / 2 * from_white[-1]) / (
-        (1 - white) * from_pulse + white / 2 * from_white
-    )
-    return np.column_stack([weights.reshape(_ROWS, -1), from_pulse, from_white]).astype(np.float32), gain.max()
+    variances = np.outer(from_pulse, 1 - white) + np.outer(from_white, white / 2)  # of each row, at each white share
+    table = np.column_stack([weights.reshape(_ROWS, -1), from_pulse, from_white]).astype(np.float32)
+    return table, np.max(variances[-1] / variances.diagonal())
 
 
 @inlined

@@ -5,7 +5,7 @@ A table holds 16 levels for each doubling of the count, so counts up to 32 have 
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from numbers import Real
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .._jit import inlined
 from ..errors import InputError
 from ..frame import Frame
-from .few import FEW, FEWEST, simulated_levels, tails, trial_pixels
+from .few import FEW, FEWEST, Tails, simulated_levels, tails
 from .lanes import WIDTH, Lanes, Rows, floats
 from .many import MANY, moment_levels, rice_levels
 from .model import Model
@@ -36,7 +36,8 @@ def check_pfa(pfa: float) -> float:
 @inlined
 def level_at(table: NDArray[np.float32], count: float) -> np.float32:
     """A table's level for `count` photons."""
-    return table[min(max((np.float32(count).view(np.int32) >> _SHIFT) - _ONE, 0), table.size - 1)]
+    index = int(np.float32(count).view(np.int32) >> _SHIFT) - _ONE
+    return table[min(max(index, 0), table.size - 1)]
 
 
 @inlined
@@ -72,13 +73,13 @@ def has_few(frame: Frame) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _peak_tails(model: Model) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-    return tails(model.noise, peak_scores(model, trial_pixels(model.noise)))
+def _peak_tails(model: Model) -> Tails:
+    return tails(model.noise, partial(peak_scores, model))
 
 
 @lru_cache(maxsize=8)
-def _energy_tails(noise: Noise) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-    return tails(noise, energy_scores(noise, trial_pixels(noise)))
+def _energy_tails(noise: Noise) -> Tails:
+    return tails(noise, partial(energy_scores, noise))
 
 
 def _table(few: NDArray[np.float64], many: NDArray[np.float64]) -> NDArray[np.float32]:

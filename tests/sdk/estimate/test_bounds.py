@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from lidar import pulses
 
 import spadsketch as ss
+from lidar import pulses
 
 IRF = ss.IRF.gaussian(15)
 SCENE = {"bins": 1000, "photons": 100, "sbr": 10}

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from lidar import background, draw, pulses, sent, spread_over
 
 import spadsketch as ss
+from lidar import background, draw, pulses, sent, spread_over
 
 BINS = 128
 IRF = ss.IRF.gaussian(1.5)

@@ -2,9 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from lidar import draw, gap, pulses, rms, sent, spread_over
 
 import spadsketch as ss
+from lidar import draw, gap, pulses, rms, sent, spread_over
 
 BINS, SIGMA = 1000, 4
 IRF = ss.IRF.gaussian(SIGMA)

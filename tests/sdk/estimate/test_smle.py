@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from lidar import background, draw, gap, pulses, rms, sent, spread_over
 
 import spadsketch as ss
+from lidar import background, draw, gap, pulses, rms, sent, spread_over
 from spadsketch import _jit
 
 BINS, SIGMA = 256, 4

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from lidar import draw, gap, pulses, rms, spread_over
 
 import spadsketch as ss
+from lidar import draw, gap, pulses, rms, spread_over
 from spadsketch.lab import baselines
 
 BINS, SIGMA = 256, 3
