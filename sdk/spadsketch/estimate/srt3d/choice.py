@@ -15,7 +15,7 @@ from . import cloud as f
 from .cloud import WINDOW, Layout, gap, window_size
 from .evidence import correlation, exp, residual, weigh
 from .memory import sliding
-from .offers import OFFER_ROWS, gather, group, next_leader, own_support
+from .offers import OFFER_ROWS, gather, group, next_leader, survey
 from .scales import Scales
 
 # Scores are in nats.
@@ -62,11 +62,14 @@ def choose(
         first = blocks[index] * WIDTH
         at = first + layout.margin
         for slot in range(len(cloud)):
-            offered, void = gather(points, slot, first, layout, gate, offers)
             state, before = points[slot, f.STATE, at], points[slot, f.BELIEF, at]
             free, known = state < f.SURE, state > f.LOST
             if not voting:
-                free = free | (own_support(offers, gate) < _COMPANY)
+                support, offered = survey(points, slot, first, layout, gate)
+                free = (free | (support < _COMPANY)) & (offered > 0)
+            if not anywhere(free):
+                continue
+            offered, void = gather(points, slot, first, layout, gate, offers)
             if not anywhere(free & (offered + before > 0)):
                 continue
             worked[index] = True
@@ -80,11 +83,11 @@ def choose(
                     break
                 depth, expected, support = group(leader, offers, gate)
                 level, rise = correlation(z, pulse, depth)
-                score, sent = weigh(level - ghost, count, extra, expected, ambient, scales.near)
+                score, sent = weigh(level, count, extra, expected, ambient, scales.near)
                 score = where(known, score, 0)
                 if voting:
                     score += _VOTE * (support - void) - _LONELY * np.fmax(1 - support * (1 / _COMPANY), 0)
-                score = where(waiting, score, _NEVER)
+                score = where(waiting & (expected > ghost), score, _NEVER)
                 better = score > best
                 best, second = np.fmax(score, best), np.fmax(np.fmin(score, best), second)
                 turn, height = where(better, depth, turn), where(better, level, height)

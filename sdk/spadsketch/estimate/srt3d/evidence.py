@@ -6,11 +6,14 @@ is taken as Poisson, which is right for a handful of photons and becomes the usu
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel
 from ..lanes import WIDTH, Lanes, Rows, fill, floats, phasor, where
+from ..model import Model
 from ..peaks import correlate, turned_back
 from . import cloud as f
 from .cloud import Layout
@@ -18,8 +21,20 @@ from .memory import two_columns
 from .scales import Scales
 
 _TEXTURE = 4.0  # brightness and background follow Gamma laws of this shape: they vary by half of what is expected
-_MISMATCH = 0.02  # of a surface's photons: what subtracting it leaves elsewhere, if its pulse is not quite the IRF
+_MISMATCH = 0.03  # of a surface's photons: what subtracting it leaves elsewhere, if its pulse is not quite the IRF
 _SAMPLE = 1024  # pixels that give the frame's background
+
+
+_HARMONIC, _PEAK, _BEND, _WIDENING = range(4)
+
+
+@lru_cache(maxsize=8)
+def shapes_of(model: Model) -> NDArray[np.float32]:
+    """(m, 4) harmonics; a photon's matched sums; and weights that measure a change of its width, and that change."""
+    peak, squares = abs(model.spectrum) ** 2 / model.energy, model.harmonics.astype(float) ** 2
+    bend = squares - peak @ squares
+    bend /= np.sqrt(peak @ bend**2) + 1e-3
+    return np.column_stack([model.harmonics, peak, bend, peak * bend]).astype(np.float32)
 
 
 @inlined
@@ -47,9 +62,9 @@ def residual(first: int, at: int, slot: int, points: Rows, sketches: tuple, scal
     Returns the photons that are left; the variance that the quantiser and those surfaces add to the correlation; and
     the height of the ghosts that they may leave in it.
     """
-    (parts, counts, _, steps), centring, pulse = sketches
+    (parts, counts, _, steps), centring, pulse, shapes = sketches
     values = floats(z)
-    z[0] = z[1] = signal = others = fill(0.0)
+    z[0] = z[1] = signal = fill(0.0)
     for lane in range(min(WIDTH, len(counts) - first)):
         values[0, lane], values[1, lane] = counts[np.uintp(first + lane)], steps[np.uintp(first + lane)]
     count, step = z[0], z[1] * z[0]
@@ -60,17 +75,33 @@ def residual(first: int, at: int, slot: int, points: Rows, sketches: tuple, scal
         z[part] = real * count - (count - signal) * centring[0, part] - step * centring[1, part]
         z[part + 1] = imaginary * count - (count - signal) * centring[0, part + 1] - step * centring[1, part + 1]
     correlate(z, pulse, z)
-    for k in range(len(points)):
-        if k != slot:
-            photons, turn = _held(points, k, at), points[k, f.MEASURED, at]
-            others += photons
-            for j in range(len(pulse)):
-                cos, sin = phasor(pulse[j, 0] * turn)
-                height = photons * (scales.energy * (pulse[j, 1] * pulse[j, 1] + pulse[j, 2] * pulse[j, 2]))
-                z[2 * j] -= height * cos
-                z[2 * j + 1] -= height * sin
+    if len(points) > 1:
+        for k in range(len(points)):
+            _add(z, shapes, points[k, f.MEASURED, at], -_held(points, k, at), _PEAK)
+        for k in range(len(points)):
+            if k != slot:
+                _fit_width(z, shapes, points[k, f.MEASURED, at], _held(points, k, at))
+        _add(z, shapes, points[slot, f.MEASURED, at], _held(points, slot, at), _PEAK)
+    others = signal - _held(points, slot, at)
     extra = step * step * (centring[2, 0] / scales.energy) + scales.leak * others
     return np.fmax(count - others, 0), extra, _MISMATCH * others
+
+
+@inlined
+def _add(z: Rows, shapes: NDArray[np.float32], turn: Lanes, amount: Lanes, shape: int) -> None:
+    for j in range(len(shapes)):
+        cos, sin = phasor(shapes[j, _HARMONIC] * turn)
+        z[2 * j] += amount * shapes[j, shape] * cos
+        z[2 * j + 1] += amount * shapes[j, shape] * sin
+
+
+@inlined
+def _fit_width(z: Rows, shapes: NDArray[np.float32], turn: Lanes, photons: Lanes) -> None:
+    """Take out what a wider or narrower pulse at `turn` explains. Its side lobes would pass for surfaces."""
+    amount = fill(0.0)
+    for j in range(len(shapes)):
+        amount += turned_back(z, j, shapes[j, _HARMONIC], turn)[0] * shapes[j, _BEND]
+    _add(z, shapes, turn, where(photons > 0, -amount, 0), _WIDENING)
 
 
 @inlined

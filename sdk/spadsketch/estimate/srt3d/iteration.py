@@ -17,13 +17,14 @@ from ..model import check_surfaces, prepared
 from ..noise import pixels_of
 from ..peaks import search_tables
 from ..smle import smle
+from ..thresholds import has_few
 from . import cloud as f
 from .choice import choose, unsettled
 from .denoising import denoise
-from .evidence import mean_background
+from .evidence import mean_background, shapes_of
 from .points import cloud_of, put_denoised, surfaces_of
 from .scales import scales_of
-from .seeds import seed
+from .seeds import search_of, seed
 
 _SWEEPS = 10  # at most: a surface spreads by a pixel in each, and seeds lie no more than 8 apart
 _GRAIN = 128  # blocks
@@ -51,12 +52,14 @@ def srt3d(
     check_surfaces(surfaces, len(frame.harmonics))
     if not (denoiser is None or callable(denoiser)):
         raise InputError(f"The denoiser must be a function from Surfaces to Surfaces, not {type(denoiser).__name__}.")
-    hints = _hints(start, frame.shape)
     scales, layout, counts = scales_of(model), f.layout_of(frame.shape), frame.counts.ravel()
-    sketches = pixels_of(frame), model.noise.centring, search_tables(model)[0]
+    sketches = pixels_of(frame), model.noise.centring, search_tables(model)[0], shapes_of(model)
 
     # Least squares, as in the data step. Other weights lean on the pulse's tails, which real pulses get wrong.
-    cloud = cloud_of(smle(frame, calibration, surfaces, weights="identity"), frame, layout, scales)
+    plain = Calibration(calibration.irf, calibration.background)  # the frame is prepared already
+    cloud = cloud_of(smle(frame, plain, surfaces, weights="identity", start=start), frame, layout, scales)
+    hints = np.empty((*frame.shape, 0)) if start is None else start.depth
+    search = search_of(model, surfaces > 1 or has_few(frame), np.array(hints, np.float32, order="C"))
     everything, moved = np.arange(layout.blocks), np.zeros(cloud.shape[-1], np.float32)
 
     def plugged_in(function: Callable[[Surfaces], Surfaces]) -> Surfaces:
@@ -74,7 +77,7 @@ def srt3d(
             put_denoised(plugged_in(denoiser), cloud, layout, scales)
 
     for slot in range(surfaces):
-        seed(cloud, layout, slot, model, sketches, scales, hints)
+        seed(cloud, layout, slot, sketches, scales, search)
         sweep(everything, voting=False)
     for _ in range(_SWEEPS):
         blocks = unsettled(cloud, layout, moved) if denoiser is None else everything
@@ -89,14 +92,6 @@ def srt3d(
     for spacing in (1, f.WIDE):
         spread(denoise, layout.blocks, everything, cloud, layout, scales, ambient, spacing, grain=2 * _GRAIN)
     return calibration.locate(surfaces_of(cloud, layout, scales, f.BRIGHTNESS), frame)
-
-
-def _hints(start: Surfaces | None, shape: tuple[int, int]) -> NDArray[np.float32]:
-    if start is None:
-        return np.empty((*shape, 0), np.float32)
-    if not (isinstance(start, Surfaces) and start.depth.shape[:-1] == shape):
-        raise InputError(f"start must be the Surfaces of a frame of {shape[0]} x {shape[1]} pixels, or None.")
-    return np.array(start.depth, np.float32, order="C")
 
 
 def _checked(denoised: Surfaces, shape: tuple[int, ...]) -> Surfaces:

@@ -69,12 +69,17 @@ def gather(points: Rows, slot: int, first: int, layout: Layout, gate: float, off
 
 
 @inlined
-def own_support(offers: Rows, gate: float) -> Lanes:
-    """The neighbours' votes for the pixel's own point."""
-    support = fill(0.0)
-    for n in range(1, _SIZE):
-        support += where(abs(gap(offers[_DEPTHS + n] - offers[_DEPTHS])) < gate, offers[_VOTES + n], 0)
-    return support
+def survey(points: Rows, slot: int, first: int, layout: Layout, gate: float) -> tuple[Lanes, Lanes]:
+    """A quick look that spares most blocks the `gather`: the window's votes for the pixel's own point, and for any."""
+    at, column = first + layout.margin, columns(first, layout)
+    own, support, offered = points[slot, f.DEPTH, at], fill(0.0), points[slot, f.VOTE, at]
+    for k in range(len(points)):
+        for n in range(1, window_size(layout, 1)):
+            there = np.uintp(at + WINDOW[n, 0] * layout.cols + WINDOW[n, 1])
+            vote = where(within(column, WINDOW[n, 1], layout), points[k, f.VOTE, there], 0)
+            support += where(abs(gap(points[k, f.DEPTH, there] - own)) < gate, vote, 0)
+            offered += vote
+    return support, offered
 
 
 @inlined

@@ -12,9 +12,9 @@ from ..lanes import WIDTH, fill, floats, rows, where
 from ..peaks import in_bins
 from . import cloud as f
 from .cloud import Layout
+from .evidence import log1p
 from .memory import sliding
 from .scales import Scales
-from .evidence import log1p
 
 _SURE = 25.0  # nats of evidence, which is more than all the votes of a window can outweigh
 _GRAIN = 1024 * WIDTH
@@ -89,7 +89,7 @@ def _report(start: int, stop: int, cloud: NDArray, layout: Layout, scales: Scale
             depth, weight = points[slot, f.MEASURED, at], points[slot, f.WEIGHT, at]
             there = (points[slot, f.BELIEF, at] > points[slot, f.VOID, at]) & (weight > 0)
             block[3 * slot] = where(there, in_bins(depth, scales.period), np.nan)
-            block[3 * slot + 1] = where(there, scales.period / np.sqrt(weight), np.nan)
+            block[3 * slot + 1] = where(there, np.sqrt(scales.period**2 / weight + scales.least_std**2), np.nan)
             block[3 * slot + 2] = where(there, np.fmax(points[slot, photons, at], 0), np.nan)
             for k in range(3 * slot, 0, -3):  # an insertion sort that leaves NaN last
                 ordered = (block[k - 3] <= block[k]) | ~(block[k] >= 0)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...sketch.basis import frequencies
 from ..model import Model, photon_covariance
@@ -21,28 +22,35 @@ class Scales(NamedTuple):
     width: float  # of the correlation's peak, as the sigma of a Gaussian
     gate: float  # points closer than this belong to one surface
     jitter: float  # the variance of depth from one signal photon
+    least_std: float  # in bins: the error of depth that no pooling lowers
     noise: float  # what a background photon adds to the correlation's variance, at the depth where that is most
     near: float  # the share of the background that a window with that variance would count
-    leak: float  # what a photon of another surface adds to that variance, once the surface is subtracted
+    leak: float  # the same for a photon of another surface, once its height, depth and width are taken out
 
 
 @lru_cache(maxsize=8)
 def scales_of(model: Model) -> Scales:
     omega, spectrum, period = frequencies(model.config), model.spectrum, float(model.config.period)
-    power = abs(spectrum) ** 2
-    width = float(np.average(model.harmonics**2, weights=power)) ** -0.5 / (2 * np.pi)
+    width = float(np.average(model.harmonics**2, weights=abs(spectrum) ** 2)) ** -0.5 / (2 * np.pi)
     pulse = photon_covariance(*(model.irf.spectrum(omega[:, None] + sign * omega) for sign in (1, -1)), spectrum)
     shift = (2j * np.pi * model.harmonics * spectrum).view(np.float64) * width**2 / model.energy
     phasors = np.exp(2j * np.pi * np.outer(np.arange(model.cells) / model.cells, model.harmonics))
     filters = (spectrum * phasors).view(np.float64) / model.energy
-    noise = float(np.sum(filters @ model.noise.covariance * filters, 1).max())
+    fitted = np.linalg.qr((spectrum * (1j * model.harmonics) ** np.arange(3)[:, None]).view(np.float64).T)[0]
+    noise = _loudest(filters, model.noise.covariance)
+    from_table = width * period * np.sqrt(model.table_error.mean() / model.energy) if model.ideal else 0
     return Scales(
         period=period,
         energy=model.energy,
         width=width,
         gate=min(max(width, _PULSES_APART * model.irf.width / period), 0.5),
         jitter=max(float(shift @ pulse @ shift), 1 / (12 * period**2)),  # time stamps are whole bins
+        least_std=float(np.hypot(model.flat_spread, from_table)),
         noise=noise,
         near=noise / (1 + noise),
-        leak=float(power @ (1 - power)) / (2 * model.energy**2),
+        leak=_loudest(filters - filters @ fitted @ fitted.T, pulse),
     )
+
+
+def _loudest(filters: NDArray[np.float64], covariance: NDArray[np.float64]) -> float:
+    return max(float(np.sum(filters @ covariance * filters, 1).max()), 0.0)

@@ -29,21 +29,19 @@ _COUNT, _EXTRA, _GHOST, _MEMBERS, _HEAD = range(5)  # a pixel's leftovers start 
 _GRAIN = 16384  # pixels
 
 
-def seed(
-    cloud: NDArray[np.float32], layout: Layout, slot: int, model: Model, sketches: tuple, scales: Scales, hints: NDArray
-) -> None:
-    """Offer a surface to the pixels whose `slot` is empty, where pooling finds one that no other slot holds.
+def search_of(model: Model, few: bool, hints: NDArray[np.float32]) -> tuple:
+    """What `seed` searches with. `hints` are (rows, cols, any) depths, in bins, at which less evidence is enough."""
+    levels = peak_levels(model, _PFA, few)
+    return *search_tables(model), levels, peak_levels(model, _HINTED_PFA, few) if hints.size else levels, hints
 
-    Args:
-        hints: (rows, cols, any) depths in bins at which less evidence is enough.
-    """
+
+def seed(cloud: NDArray[np.float32], layout: Layout, slot: int, sketches: tuple, scales: Scales, search: tuple) -> None:
+    """Offer a surface to the pixels whose `slot` is empty, where pooling finds one that no other slot holds."""
     vacant = f.image(cloud, layout)[f.VOID, :, :, slot] > 0.5
     if not vacant.any():
         return
-    pulse, grid = search_tables(model)
-    leftovers = np.empty((layout.blocks, (_HEAD + 2 * len(pulse) + 1) * WIDTH), np.float32)
+    leftovers = np.empty((layout.blocks, (_HEAD + 2 * len(search[0]) + 1) * WIDTH), np.float32)
     spread(_leave, layout.blocks, cloud, layout, slot, sketches, scales, leftovers, grain=_GRAIN // WIDTH)
-    search = pulse, grid, peak_levels(model, _PFA), peak_levels(model, _HINTED_PFA), hints
     pooled = vacant.copy()
     for cell in _CELLS:
         before = vacant.copy()
