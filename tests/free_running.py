@@ -4,17 +4,22 @@ from array import array
 from time import sleep_ms
 
 from spadsketch_board.sensors import OPEN, Sensor
+from spadsketch_board.sketcher import zeros
 
 
 class FreeRunning(Sensor):
     name = "free-running"
+    stamps = array("H")
 
     def defaults(self):
         return {"rows": 4, "cols": 4, "bins": 64, "exposure_unit": "shots", "exposure": 5}
 
     def configure(self, config):
         self.pixels = config["rows"] * config["cols"]
-        self.stamps = array("H", [value for pixel in range(self.pixels) for value in (pixel % 64, pixel)])
+        if len(self.stamps) != 2 * self.pixels:
+            self.stamps = zeros("H", 2 * self.pixels)
+        for pixel in range(self.pixels):
+            self.stamps[2 * pixel], self.stamps[2 * pixel + 1] = pixel % 64, pixel
 
     def read(self, sketcher):
         sleep_ms(1)

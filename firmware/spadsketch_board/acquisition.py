@@ -15,9 +15,9 @@ CUT = 2  # and has waited long enough: end a live exposure now
 
 
 class Acquisition:
-    """Raises ValueError if the sensor or the heap cannot take `config`."""
+    """Raises ValueError if the sensor or the heap cannot take `config`. `spare` is the last one's sketcher."""
 
-    def __init__(self, sensor: Sensor, config: dict, runs: Runs, clock: Clock) -> None:
+    def __init__(self, sensor: Sensor, config: dict, runs: Runs, clock: Clock, spare: Sketcher | None = None) -> None:
         self.sensor = sensor
         self.config = config
         self._pixels = config["rows"] * config["cols"]
@@ -29,8 +29,16 @@ class Acquisition:
             raise ValueError(f"the {sensor.name} sensor ends frames by its markers; give the exposure in us, or none")
         if self._unit not in sensor.units:
             raise ValueError(f"the {sensor.name} sensor needs an exposure_unit of {' or '.join(sensor.units)}")
-        sensor.configure(config)
-        self.sketcher = Sketcher(config, self.span, config["gate_start"] - sensor.origin)
+        try:
+            sensor.configure(config)
+        except MemoryError:
+            if spare:
+                spare.release()
+            sensor.configure(config)
+        window = config, self.span, config["gate_start"] - sensor.origin
+        if spare:
+            spare.configure(*window)
+        self.sketcher = spare or Sketcher(*window)
         self._id = wire_config.identify(config)
         self._runs = runs
         self._clock = clock
@@ -64,12 +72,12 @@ class Acquisition:
         """Gather one span's photons. False if it was cut short."""
         sensor, sketcher, unit, exposure = self.sensor, self.sketcher, self._unit, self.config["exposure"]
         while True:
+            wish = attend()  # first, so that photons which the host feeds after a marker go to the next span
             state = sensor.read(sketcher)
-            wish = attend()
             if unit == "marker":
                 if state == MARKER:
                     return True
             elif state != BUSY and (self._clock.since(started) if unit == "us" else sensor.shots) >= exposure:
                 return True
-            if sketcher.nearly_full() or (wish == CUT and not sensor.waits):
+            if not sensor.waits and (wish == CUT or (state != BUSY and sketcher.nearly_full())):
                 return False

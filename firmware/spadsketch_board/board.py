@@ -18,6 +18,7 @@ from .sender import Sender
 from .sensors import Sensor, SensorError
 from .sensors.fed import Fed
 from .sensors.pattern import Pattern
+from .sketcher import Sketcher
 
 _GRACE_US = 2_000_000  # how long a command waits for a live exposure to end by itself
 _RETRY_US = 1_000_000  # between attempts to start a faulty sensor
@@ -36,6 +37,7 @@ class Board:
         self._sender = Sender(port)
         self._runs = Runs(self._sender)
         self._acquisition: Acquisition | None = None
+        self._sketcher: Sketcher | None = None
         self._config: dict | None = None  # the sensor's, also while the test pattern runs
         self._sequence = 0
         self._pending: tuple | None = None  # (request, configuration, tick) that waits for a frame boundary
@@ -49,6 +51,8 @@ class Board:
                 self._step()
             except Exception as error:
                 self._acquisition = None
+                if self._sketcher:
+                    self._sketcher.release()  # its sums may hold half a frame
                 self._report(error)
 
     def _step(self) -> None:
@@ -64,11 +68,9 @@ class Board:
             self._acquisition = None
 
     def _start(self, sensor: Sensor, config: dict) -> None:
-        self._acquisition = None  # frees the old sums for the new
-        try:
-            self._acquisition = Acquisition(sensor, config, self._runs, self._clock)
-        except MemoryError:
-            raise ValueError("the board's heap is too small for this; use fewer pixels or harmonics")
+        self._acquisition = None
+        self._acquisition = Acquisition(sensor, config, self._runs, self._clock, self._sketcher)
+        self._sketcher = self._acquisition.sketcher
         self._sender.patient = sensor.waits
         self._announce()
 
@@ -80,7 +82,7 @@ class Board:
             sensor = Fed(sensor.span, self._clock) if config["pattern"] == pattern.FED else Pattern(sensor.span)
         try:
             self._start(sensor, config)
-        except (ValueError, SensorError) as error:
+        except (ValueError, SensorError, MemoryError) as error:
             self._reply(request, {"error": str(error)[:_MAX_ERROR]})
             return
         if not config["pattern"]:
@@ -108,6 +110,7 @@ class Board:
                 self._reply(request, self._describe())
             elif verb == "set":
                 if not (self._pending and self._pending[0] == request):
+                    gc.collect()  # so that the new configuration lands low in the heap, clear of the next sums
                     self._pending = (request, wire_config.decode(argument), self._clock.tick())
             elif verb == "feed" and self._acquisition and isinstance(self._acquisition.sensor, Fed):
                 self._acquisition.sensor.take(argument, self._acquisition.sketcher)

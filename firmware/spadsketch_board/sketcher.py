@@ -7,13 +7,16 @@ from spadsketch_wire.words import MAX_COUNT
 
 from . import kernels
 from .kernels import choice, tables
+from .kernels.layout import Layout
 from .kernels.tables import zeros
 
-_NEARLY_FULL = MAX_COUNT - (1 << 20)
+_NEARLY_FULL = MAX_COUNT - (1 << 27)  # leaves room for one more set of histograms
 
 # Photons a bin from which on it is cheaper to count them and fold the histogram once: the fold's instructions for a
 # bin over those that counting saves for a photon, on a Cortex-M0.
 _BRIGHT = {"arm": 24, "viper": 6, "plain": 3}
+_BUFFER_FIELDS = ("bins", "period_ubins", "harmonics", "sine", "degree", "table_bits", "phase_bits")
+_TEST_BRIGHT = 700  # time stamps; a test frame is dim, yet must prove both ways
 
 
 class Sketcher:
@@ -27,32 +30,70 @@ class Sketcher:
     """
 
     def __init__(self, config: dict, span: int, offset: int) -> None:
-        gc.collect()
-        free = gc.mem_free()  # type: ignore[attr-defined]
-        self._layout = layout = choice.choose(config, span, max(-0x10000, min(offset, 1 << 24)), kernels.VIPER, free)
-        cells = span * config["bins"]
-        counts_first = 4 * cells <= choice.spare(layout, free)
+        self._held: list | None = None  # what the buffers were made for
+        self._free = 0  # the most seen, so that what fitted once is not refused for the room that its kernels took
+        self.configure(config, span, offset)
 
-        # The compiler needs more heap than the code that it leaves, so it runs before the large buffers exist.
-        assembly = kernels.THUMB and kernels.build("thumb", "add_stamps", layout)
-        emitter = "arm" if assembly else "viper" if layout.viper else "plain"
-        self._add_stamps = assembly or kernels.build("stamps", "add_stamps", layout)
-        if counts_first:
+    def configure(self, config: dict, span: int, offset: int) -> None:
+        """Change over between frames. The buffers stay if they still serve, as they do for a test frame."""
+        self.rejected = 0
+        self._stamps = self._last_stamps = 0  # in this exposure and the one before
+        self._fullest = 0  # the largest count that a histogram has left in a pixel
+        self._unfolded = False
+        offset = max(-0x10000, min(offset, 1 << 24))
+        held, self._held = self._held, None
+        wanted = [span] + [config[name] for name in _BUFFER_FIELDS]
+        if not (wanted == held and self._reuse(Layout(config, span, offset, kernels.VIPER, self._layout.rows > 0))):
+            self._start_afresh(config, span, offset)
+        self._held = wanted
+        emitter = self.kernel = "arm" if self._assembly else "viper" if kernels.VIPER else "plain"
+        self.kernel += ("-rows" if self._layout.rows else "") + ("+histogram" if self._histograms else "")
+        bright = _TEST_BRIGHT if config["pattern"] else _BRIGHT[emitter] * len(self._histograms)
+        self.bright = bright if self._histograms else MAX_COUNT
+
+    def _reuse(self, layout: Layout) -> bool:
+        try:
+            self._compile(layout, bool(self._histograms))
+        except MemoryError:
+            return False
+        return True
+
+    def _start_afresh(self, config: dict, span: int, offset: int) -> None:
+        self.release()
+        free = self._free = max(self._free, gc.mem_free())  # type: ignore[attr-defined]
+        for layout in choice.candidates(config, span, offset, kernels.VIPER, free):
+            cells = span * config["bins"]
+            cells *= 4 * cells <= choice.spare(layout, free)
+            try:
+                self._compile(layout, cells > 0)  # first: the compiler needs more heap than the code that it leaves
+                gc.collect()
+                self._sums = zeros("I", span * layout.stride)
+                self._table = tables.entries(layout)
+                self._terms = tables.rows(layout, self._table) if layout.rows else self._table
+            except MemoryError:  # the heap has the bytes, but not in one piece
+                self.release()
+                continue
+            try:
+                self._histograms = zeros("I", cells)
+            except MemoryError:
+                pass  # every exposure is then added directly
+            return
+        raise ValueError("the board's heap is too broken up for this; reset it, or use fewer pixels or harmonics")
+
+    def release(self) -> None:
+        """Free the buffers, with whatever they hold, until the next `configure`."""
+        self._held = None
+        self._sums = self._table = self._terms = self._histograms = array("I")
+        gc.collect()
+
+    def _compile(self, layout: Layout, counting: bool) -> None:
+        self._layout: Layout = layout
+        self._assembly = kernels.THUMB and kernels.build("thumb", "add_stamps", layout)
+        self._add_stamps = self._assembly or kernels.build("stamps", "add_stamps", layout)
+        if counting:
             self._count_stamps = kernels.build("thumb" if kernels.THUMB else "stamps", "count_stamps", layout)
         self._fold = kernels.build("histogram", "fold", layout)
         self._pack = kernels.build("records", "pack", layout)
-        gc.collect()
-
-        self._sums = zeros("I", span * layout.stride)
-        self._table = tables.entries(layout)
-        self._terms = tables.rows(layout, self._table) if layout.rows else self._table
-        self._histograms = zeros("I", cells if counts_first else 0)
-        self.kernel = emitter + ("-rows" if layout.rows else "") + ("+histogram" if counts_first else "")
-        self.rejected = 0
-        # A test frame is dim, yet must prove both ways.
-        self.bright = MAX_COUNT if not counts_first else 700 if config["pattern"] else _BRIGHT[emitter] * cells
-        self._stamps = self._last_stamps = 0  # in this exposure and the one before
-        self._unfolded = False
 
     def add_stamps(self, stamps: array, size: int) -> None:
         """Add the first `size` (time, pixel) pairs of an `array('H')`, which is 32-bit words of pixel << 16 | time."""
@@ -70,10 +111,12 @@ class Sketcher:
         if size > len(counts):
             raise ValueError("the driver gave more counts than its buffer holds")
         self._reject(self._fold(pixel, self._sums, self._table, counts, 0, size, self._layout.offset - first, 0))
+        if 0 <= pixel < self._layout.span:
+            self._fullest = max(self._fullest, self._sums[pixel * self._layout.stride])
 
     def nearly_full(self) -> bool:
         """Whether the exposure must end, because a pixel's count could soon overflow."""
-        return self._stamps > _NEARLY_FULL
+        return self._stamps > _NEARLY_FULL - self._fullest
 
     def pack(self, pixel: int, stop: int, out: bytearray, cursor: array) -> int:
         """Move pixels into a RUN packet until it is full. Returns the first one that is left."""
@@ -81,7 +124,7 @@ class Sketcher:
             self._fold_histograms()
         pixel = self._pack(pixel, self._sums, out, cursor, stop)
         if pixel == stop:
-            self._stamps, self._last_stamps = 0, self._stamps
+            self._stamps, self._last_stamps, self._fullest = 0, self._stamps, 0
         return pixel
 
     def _fold_histograms(self) -> None:

@@ -16,6 +16,7 @@ from .estimate.calibrating import calibrate as calibrate
 from .estimate.circular import circular_mean as circular_mean
 from .estimate.detection import detect as detect
 from .estimate.harmonics import plan_harmonics as plan_harmonics
+from .estimate.lifetime import Lifetimes as Lifetimes
 from .estimate.lifetime import lifetimes as lifetimes
 from .estimate.pulse import estimate_irf as estimate_irf
 from .estimate.reconstruction import Reconstructor as Reconstructor
@@ -38,6 +39,7 @@ from .sketch.simulator import simulate as simulate
 from .sketch.sums import Sums as Sums
 from .sketch.sums import sketch_histograms as sketch_histograms
 from .sketch.sums import sketch_photons as sketch_photons
+from .sketch.windows import Window as Window
 from .sketch.windows import merge as merge
 from .sketch.windows import sliding as sliding
 from .sources import open as open

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .photons import Histograms, Photons
 
 VIRTUAL = "virtual:"
-_PORT = re.compile(r"/dev/|COM\d+$|\\\\\.\\|\w+://", re.IGNORECASE)
+_PORT = re.compile(r"/dev/|id:|COM\d+$|\\\\\.\\|\w+://", re.IGNORECASE)
 
 
 def open(
@@ -37,7 +37,7 @@ def open(
     """Open a source of frames: a `Board`, a `Recording`, or a capture as the one frame that a board would send.
 
     Args:
-        source: A port, a pyserial URL, a recording, a capture, "virtual:" or "virtual:FILE".
+        source: A port, "id:CHIP", a pyserial URL, a recording, a capture, "virtual:" or "virtual:FILE".
         timeout: Seconds to wait for a board's pixels, beyond its exposure; None waits for ever.
         newest: Read only a board's newest frame, and count the others in `losses.host`.
         capture: Options for `open_capture`, such as `{"gate": (1000, 8000)}`.
@@ -49,8 +49,8 @@ def open(
     path = Path(name)
     if path.is_file() and not is_recording(path):
         return Sketched(_capture(path, capture or {}), settings)
-    if capture:
-        raise InputError(f"{name} is no capture, so {', '.join(capture)} cannot apply to it.")
+    if unused := [option for option in capture or () if option != "progress"]:
+        raise InputError(f"{name} is no capture, so {', '.join(unused)} cannot apply to it.")
     if path.is_file():
         if settings:
             raise InputError(f"A recording's {', '.join(settings)} cannot be changed; sketch the photons again.")

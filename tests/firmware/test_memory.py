@@ -140,3 +140,33 @@ def test_a_configuration_too_large_is_refused_with_one_that_fits():
         board.configure(harmonics=fitting)
         board.skip_old()
         assert len(board.read().harmonics) == fitting >= 10
+
+
+def test_a_broken_up_heap_gets_the_smaller_kernel():
+    no_large_blocks = """
+from spadsketch_board.kernels import tables
+from spadsketch_board import sketcher
+def zeros(code, size, plain=tables.zeros):
+    if size > 12_000:
+        raise MemoryError
+    return plain(code, size)
+tables.zeros = sketcher.zeros = zeros
+"""
+    with board_with(FREE_RUNNING + no_large_blocks, {"bins": 4613}) as board:
+        assert board.info["kernel"] == "viper"
+        assert ss.verify(board)
+
+
+def test_a_live_exposure_ends_before_a_count_can_overflow():
+    blinding = "\nFreeRunning.read = lambda self, sums: sums.add_histogram(0, array('I', [10**8]), 5, 1) or OPEN"
+    with board_with(FREE_RUNNING + blinding) as board:
+        frame = board.read()
+    assert (frame.counts[0, 0], frame.losses) == (10**9, ss.Losses())
+
+
+def test_a_full_pico_can_be_reconfigured_again_and_again():
+    with board_with(FREE_RUNNING, {"rows": 32, "cols": 32, "bins": 1024}, PICO_HEAP) as board:
+        for settings in [{"harmonics": 3}, {"word_bits": 5}, {"harmonics": 10}, {"word_bits": 8}, {"bins": 2000}] * 6:
+            config = board.configure(**settings)
+            board.skip_old()
+            assert board.read().config == config

@@ -1,4 +1,4 @@
-"""The host's side of the link, the float reference and the commands' start: python tools/benchmarks/spine.py [--json]."""
+"""Decoding, the float reference and the commands' start: python tools/benchmarks/spine.py [--json]."""
 
 from __future__ import annotations
 

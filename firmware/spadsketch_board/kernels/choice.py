@@ -13,20 +13,16 @@ def spare(layout: Layout, free: int) -> int:
     return free - layout.bytes_needed() - _RESERVE - _RESERVE_A_HARMONIC * layout.size
 
 
-def choose(config: dict, span: int, offset: int, viper: bool, free: int) -> Layout:
-    """Raises ValueError if no layout fits."""
+def candidates(config: dict, span: int, offset: int, viper: bool, free: int) -> list:
+    """The layouts that fit, fastest first. Raises ValueError if none does."""
     if span > MAX_SPAN:
         raise ValueError(f"at most {MAX_SPAN} pixels can be exposed at once, not {span}")
-    layout = Layout(config, span, offset, viper)
-    if layout.can_have_rows():
-        faster = Layout(config, span, offset, viper, rows=True)
-        if spare(faster, free) >= 0:
-            return faster
-    if spare(layout, free) < 0:
-        raise ValueError(
-            f"this needs {free - spare(layout, free)} bytes and the board has {free}; {_advice(layout, free)}"
-        )
-    return layout
+    smallest = Layout(config, span, offset, viper)
+    if spare(smallest, free) < 0:
+        needed = free - spare(smallest, free)
+        raise ValueError(f"this needs {needed} bytes and the board has {free}; {_advice(smallest, free)}")
+    faster = [Layout(config, span, offset, viper, rows=True)] if smallest.can_have_rows() else []
+    return [layout for layout in faster + [smallest] if spare(layout, free) >= 0]
 
 
 def _advice(layout: Layout, free: int) -> str:

@@ -12,8 +12,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from spadsketch_wire import COUNTER_MASK, command
+from spadsketch_wire import config as wire_config
 
-from ..config import sentence
+from ..config import Config, sentence
 from ..errors import BoardError, BoardTimeout
 from ..stream.assembler import Assembler, Event, Fault, Reply
 from ..stream.packed import PackedFrame
@@ -105,6 +106,16 @@ class Link:
         if "error" in answer:
             raise BoardError(f"{self.name} refused: {sentence(printable(str(answer['error'])))}")
         return {name: value for name, value in answer.items() if name != "request"}
+
+    def set(self, config: Config, *, patience: float, progress: Callable[[], int]) -> dict[str, Any]:
+        """Ask for `config`. The answer is proof that the board has it, whether or not its CONFIG packet arrives."""
+        text = wire_config.encode(config.sendable())
+        with self._changed:
+            self.assembler.expect(config)
+        answer = self.ask("set", text, patience=patience, progress=progress)
+        if not config.pattern:
+            self.assembler.config = config
+        return answer
 
     def tell(self, verb: str, argument: bytes = b"") -> int:
         """Send a command once, and return its request id."""

@@ -100,8 +100,7 @@ class Board(Source):
         self.link.close()
 
     def _set(self, config: Config) -> dict[str, Any]:
-        text = wire_config.encode(config.sendable())
-        return self.link.ask("set", text, patience=_SETUP_S, progress=self._progress_in_this_frame())
+        return self.link.set(config, patience=_SETUP_S, progress=self._progress_in_this_frame())
 
     def _progress_in_this_frame(self) -> Callable[[], int]:
         """A large replay takes long to end its frame; a stream of further frames is no reason to wait on."""

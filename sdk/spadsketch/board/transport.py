@@ -9,6 +9,7 @@ from typing import Protocol
 import serial
 
 from ..errors import BoardError
+from .devices import find_port
 
 DEFAULT_BAUD = 115200  # MicroPython's console; USB ignores it
 _BOOTLOADER_BAUD = 1200
@@ -33,7 +34,7 @@ class Transport(Protocol):
 
 
 class SerialTransport:
-    """A serial port or a pyserial URL, opened raw and for this process alone."""
+    """A serial port, a pyserial URL or `id:` and a chip id, opened raw and for this process alone."""
 
     def __init__(self, name: str, baud: int = DEFAULT_BAUD) -> None:
         if baud == _BOOTLOADER_BAUD:
@@ -44,8 +45,9 @@ class SerialTransport:
     def _open(self) -> serial.SerialBase:
         # A URL's port cannot tell how much is waiting, so it is read in large chunks with a short wait.
         wait = 0.002 if "://" in self.name else 0.05
+        port = find_port(self.name)
         try:
-            return serial.serial_for_url(self.name, self._baud, timeout=wait, write_timeout=2, exclusive=True)
+            return serial.serial_for_url(port, self._baud, timeout=wait, write_timeout=2, exclusive=True)
         except (OSError, ValueError) as error:
             raise BoardError(_why_not(self.name, error)) from error
 

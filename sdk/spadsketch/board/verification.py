@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from .live import DEFAULT_TIMEOUT, Board
 from .replay import into_spans
 
 _ATTEMPTS = 3  # a frame that loses a packet is asked for again
+_LONGEST_WORD = 16
 _FED_VALUES = 180  # 32-bit values in one command, which as base64 stay within its limit
 
 Pieces = Callable[[], Iterable[Photons | Histograms]]
@@ -58,7 +59,8 @@ class Verification:
 def verify(board: Source, *, photons: Pieces | None = None, seed: int | None = None, **settings: Any) -> Verification:
     """Have `board` sketch the test pattern, at its own configuration or with other `settings`. It keeps none of them.
 
-    `photons`, such as a capture's `pieces`, returns the photons to send in place of the pattern.
+    The pattern is sketched a second time in 16-bit words. `photons`, such as a capture's `pieces`, returns photons to
+    send in its place.
     """
     if not isinstance(board, Board):
         raise InputError("Only a board can be verified; give a port or `virtual:`, not a file.")
@@ -66,6 +68,14 @@ def verify(board: Source, *, photons: Pieces | None = None, seed: int | None = N
     if not photons and not 0 < seed < pattern.FED:
         raise InputError(f"The pattern's seed must lie from 1 to {pattern.FED - 1}, not at {seed}.")
     config = board.config.changed(**settings | {"pattern": seed, "exposure": 0, "exposure_unit": "marker"})
+    outcome = _compared(board, config, photons)
+    if outcome and not photons and config.word_bits < _LONGEST_WORD:  # short words round a wrong low bit away
+        fine = _compared(board, replace(config, word_bits=_LONGEST_WORD), None)
+        return outcome if fine else fine
+    return outcome
+
+
+def _compared(board: Board, config: Config, photons: Pieces | None) -> Verification:
     model, reference = Sums(config), Sums(config.changed(sine=EXACT, word_bits=FLOATS))
     strays = 0
     if photons:

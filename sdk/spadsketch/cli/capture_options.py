@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cyclopts import Group, Parameter
 
@@ -48,14 +48,17 @@ class CaptureOptions:
     time_unit: str | None = None
 
     def given(self) -> dict[str, str]:
-        """The options that were set, as `open_capture` takes them."""
+        """The options that were set."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
+    def arguments(self) -> dict[str, Any]:
+        """What `open_capture` takes: the options, and a progress bar on stderr for long reads."""
+        return {**self.given(), "progress": _Bar()}
+
     def open(self, path: str | Path) -> Capture:
-        """The capture, with a progress bar on stderr during long reads."""
         from ..files.captures import open_capture
 
-        return open_capture(path, progress=_Bar(), **self.given())
+        return open_capture(path, **self.arguments())
 
 
 class _Bar:

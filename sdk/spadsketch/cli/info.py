@@ -6,10 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import SpadsketchError
 from ..losses import Losses
 from .capture_options import CaptureOptions
 from .options import Baud, Json, SourceName, open_source
-from .report import lost, report
+from .report import lost, note, report
 
 if TYPE_CHECKING:
     from ..files.recording import Recording
@@ -23,17 +24,35 @@ def info(
 
     path = Path(source)
     if path.is_file() and not is_recording(path):
-        report(_capture(path), as_json=json)
+        report(_capture(path, capture or CaptureOptions(), json), as_json=json)
         return
     with open_source(source, None, capture, baud) as opened:
         facts = _recording(opened) if isinstance(opened, Recording) else {}
         report(facts | {"source": opened.info, "config": opened.config.as_dict()}, as_json=json)
 
 
-def _capture(path: Path) -> dict[str, Any]:
+def _capture(path: Path, options: CaptureOptions, as_json: bool) -> dict[str, Any]:
+    """What is inside; and what would be imported, unless the file leaves a choice that the options do not make."""
     from ..files.captures import describe
 
-    return {str(place): asdict(entry) for place, entry in enumerate(describe(path), 1)}
+    entries = describe(path)
+    facts: dict[str, Any] = {"contents": [asdict(entry) for entry in entries]}
+    if not as_json:
+        facts["contents"] = {
+            entry.name or path.name: f"{' x '.join(map(str, entry.shape))}, {entry.holds}"
+            + ("; " + " or ".join(way or "needs no option" for way in entry.options) if entry.options else "")
+            for entry in entries
+        }
+    try:
+        capture = options.open(path)
+    except SpadsketchError as reason:
+        if options.given() or not any(entry.options for entry in entries):
+            raise
+        note(str(reason))
+        return facts
+    for line in capture.notes:
+        note(line)
+    return facts | {"imported": {"rows": capture.shape[0], "cols": capture.shape[1], **capture.axis.settings()}}
 
 
 def _recording(recording: Recording) -> dict[str, Any]:

@@ -84,5 +84,5 @@ def open_source(
     if baud is not None:
         options["baud"] = baud
     return sources.open(
-        source, capture=capture.given() if capture else None, **options, **(sketch or SketchOptions()).settings()
+        source, capture=(capture or CaptureOptions()).arguments(), **options, **(sketch or SketchOptions()).settings()
     )

@@ -25,11 +25,11 @@ def virtual(
         file: A capture to replay in each frame; a built-in scene by default.
         blank: Serve MicroPython with an empty file system instead, to be flashed like a new board.
     """
-    importing, settings = (capture or CaptureOptions()).given(), (sketch or SketchOptions()).settings()
+    importing, settings = (capture or CaptureOptions()).arguments(), (sketch or SketchOptions()).settings()
     if blank:
         from ..board.blank import BlankBoard
 
-        if file or importing or settings:
+        if file or capture or settings:
             raise InputError("A blank board has no photons or settings; give the settings to `spadsketch flash`.")
         with BlankBoard() as board:
             _serve(board.port, "flash", board.wait)

@@ -13,13 +13,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mcap.data_stream import RecordBuilder
 from mcap.opcode import Opcode
-from mcap.records import Attachment, Metadata
+from mcap.records import Attachment, Channel, Metadata
 from mcap.stream_reader import StreamReader
 
 from ..config import Config
 from ..errors import FileError
 from ..losses import Losses
+from ..notes import log
 from ..stream.packed import PackedFrame
 from ..stream.source import Source
 from .frame_message import MAGIC, MARKER, MAX_HEAD_BYTES, VERSION, Head, decode_head
@@ -134,13 +136,24 @@ class Recording(Source):
             yield offset
 
     def _read_preamble(self) -> None:
-        preamble = io.BytesIO(self._read(0, min(self._offsets[0], MAX_PREAMBLE_BYTES)))
-        with suppress(Exception):  # it ends inside the first message, or at damage, and mcap's errors share no base
-            for record in StreamReader(preamble, emit_chunks=True, record_size_limit=MAX_PREAMBLE_BYTES).records:
+        """It is whole if mcap gets to the channel, which the recorder writes last."""
+        data, attachments = self._read(0, min(self._offsets[0], MAX_PREAMBLE_BYTES)), {}
+        with suppress(Exception):  # mcap's errors share no base
+            for record in StreamReader(
+                io.BytesIO(data), emit_chunks=True, record_size_limit=MAX_PREAMBLE_BYTES
+            ).records:
                 if isinstance(record, Metadata):
                     self.info.update(record.metadata)
                 elif isinstance(record, Attachment):
-                    self.attachments[record.name] = record.data
+                    record.write(again := RecordBuilder())  # mcap writes an attachment's CRC, but never checks it
+                    if again.end() not in data:
+                        break
+                    attachments[record.name] = record.data
+                elif isinstance(record, Channel):
+                    self.attachments = attachments
+                    return
+        self.damaged_bytes += len(data)
+        log(f"The start of {self.path} is damaged, so any calibration that it carried is lost.")
 
     def _why_empty(self) -> str:
         start = self._read(0, _SEARCH_BYTES)

@@ -83,6 +83,12 @@ class Assembler:
                 self._lost["damaged"] += self._next_frame is not None
         return events
 
+    def expect(self, config: Config) -> None:
+        """Be ready for frames of `config`, even if its CONFIG packet should be lost."""
+        self._configs[wire_config.identify(config.wire)] = config
+        if len(self._configs) > _KEPT_CONFIGS:
+            del self._configs[next(iter(self._configs))]
+
     @property
     def boot(self) -> int | None:
         """The boot id of the last packet."""
@@ -128,11 +134,9 @@ class Assembler:
 
     def _take_config(self, text: bytes) -> None:
         config = self._configs.pop(crc32(text), None) or Config.from_wire(wire_config.decode(text))
-        self._configs[wire_config.identify(config.wire)] = config
+        self.expect(config)
         if not config.pattern:
             self.config = config
-        if len(self._configs) > _KEPT_CONFIGS:
-            del self._configs[next(iter(self._configs))]
 
     def _take_pixels(self, packet: Packet, encoded: bytes, now_ns: int, events: list[Event]) -> bool:
         stamp = packet.body[: FRAME_STAMP.size]

@@ -49,6 +49,14 @@ def test_a_file_goes_through_a_serial_port_to_the_depths_that_it_holds(run):
     assert np.load("depth.npz")["depth"][2, ..., 0] == pytest.approx(DEPTH, abs=0.6, nan_ok=True)
 
 
+def test_info_lists_a_captures_arrays_and_the_options_that_pick_one(run):
+    np.savez("two.npz", near=np.load("cube.npy"), far=np.load("cube.npy")[:1])
+    facts = run("info two.npz --json")
+    assert [entry["options"] for entry in facts["contents"]] == [["--variable near"], ["--variable far"]]
+    assert "imported" not in facts
+    assert run("info two.npz --variable far --json")["imported"].items() >= {"rows": 1, "cols": 3, "bins": 128}.items()
+
+
 def test_the_demo_verifies_draws_and_keeps_an_earlier_picture(run, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/depth.png").write_text("mine")

@@ -111,6 +111,14 @@ def test_damage_at_any_byte_costs_only_the_frames_it_touches_and_is_reported(fiv
                 assert np.array_equal(got[number].sketch, frame.sketch * got[number].received[..., None])
 
 
+def test_a_damaged_attachment_is_reported_and_never_delivered(five, caplog):
+    five.write_bytes(five.read_bytes().replace(b"\0hi", b"\0ho"))
+    with ss.open(five) as recording:
+        assert (len(recording), recording.attachments) == (5, {})
+        assert recording.damaged_bytes
+    assert "calibration that it carried is lost" in caplog.text
+
+
 def test_a_killed_recorder_leaves_every_frame_that_it_wrote(tmp_path):
     path = tmp_path / "killed.mcap"
     np.save(tmp_path / "cube.npy", np.ones((4, 4, 64), np.uint8))

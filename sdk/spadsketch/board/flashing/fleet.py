@@ -30,7 +30,6 @@ RESTORED = "restored"
 FAILED = "failed"
 
 _AT_ONCE = 32
-_LONGEST_WORD = 16
 _SENSOR_S = 1.5  # to hear a running sensor's pixels or its fault
 
 _Name = str | os.PathLike[str]
@@ -181,25 +180,15 @@ def _examine(port: str, baud: int) -> Flashed:
                 result = replace(result, error=f"{port} reports a fault: {link.fault.strip()}")
             if result.error and not link.assembler.config:
                 return result
-            verification = _verify(board)
+            from ..verification import verify  # needs Numba
+
+            verification = verify(board)
     except SpadsketchError as error:
         return replace(result, error=result.error or str(error))
     if not verification:
         difference = verification.difference or "its sketch is too far from the float reference"
         result = replace(result, error=f"{port} failed verification: {difference}; try another MicroPython build.")
     return replace(result, verification=verification)
-
-
-def _verify(board: Board) -> Verification:
-    """At the board's own settings, and then in the longest words, because short ones round a wrong low bit away."""
-    from ..verification import verify  # needs Numba
-
-    config = board.config
-    own = verify(board)
-    if not own or config.word_bits == _LONGEST_WORD:
-        return own
-    fine = verify(board, word_bits=_LONGEST_WORD, table_bits=config.table_bits, degree=config.degree)
-    return own if fine else fine
 
 
 def _joined(installed: Flashed, heard: list[Flashed]) -> Flashed:
