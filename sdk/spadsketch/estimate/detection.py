@@ -18,7 +18,7 @@ from .scores import energy_scores, peak_scores
 from .smoothing import regions
 from .thresholds import check_pfa, energy_levels, has_few, level_at, peak_levels
 
-_HINT = 0.05  # in a map, a pixel speaks for a surface if background alone scores as high this rarely
+_HINT = 0.1  # in a map, a pixel speaks for a surface if background alone scores as high this rarely
 _SILENT = -0.5  # the evidence of a typical empty pixel, given to one with too few photons to test
 
 

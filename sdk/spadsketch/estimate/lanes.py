@@ -8,7 +8,7 @@ The functions here exist only inside kernels.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
@@ -49,12 +49,18 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, _FLOATS if kind == _NUMBERS else ir.VectorType(ir.IntType(1), WIDTH))
 
 
+def _order(positions: Iterable[int]) -> Any:
+    """A shuffle's mask."""
+    listed = list(positions)
+    return ir.VectorType(ir.IntType(32), len(listed))(listed)
+
+
 def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if isinstance(kind, _Vector):
         return value
     number = context.cast(builder, value, kind, types.float32)
     first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    return builder.shuffle_vector(first, first, _order([0] * WIDTH))
 
 
 def _define(function: Any, result: Any, emit: Callable[..., Any], *signatures: tuple) -> None:
@@ -89,6 +95,10 @@ def fill(value: float) -> Lanes:
     """`value` in every lane."""
 
 
+def counting(first: float) -> Lanes:
+    """`first` in lane 0, and one more in each next lane."""
+
+
 def where(mask: Lanes, yes: Lanes, no: Lanes) -> Lanes:
     """`yes` in the lanes where `mask` holds, and `no` in the others."""
 
@@ -118,6 +128,7 @@ _define(operator.and_, _MASK, lambda b, x, y: b.and_(x, y), (_MASK, _MASK))
 _define(operator.or_, _MASK, lambda b, x, y: b.or_(x, y), (_MASK, _MASK))
 _define(operator.invert, _MASK, lambda b, x: b.not_(x), (_MASK,))
 _define(fill, _NUMBERS, lambda b, x: x, (types.Number,))
+_define(counting, _NUMBERS, lambda b, x: b.fadd(x, _FLOATS(list(map(float, range(WIDTH))))), (types.Number,))
 _define(where, _NUMBERS, lambda b, mask, x, y: b.select(mask, x, y), *_CHOICES)
 _define(anywhere, types.boolean, _any, (_MASK,))
 
@@ -163,15 +174,42 @@ def floats(typing: Any, block: Rows) -> Any:
     return types.Array(types.float32, 2, "C")(block), emit
 
 
+@_intrinsic
+def _four_columns(typing: Any, table: NDArray[np.float32], index: Lanes, column: int) -> Any:
+    """`table[index, column + k]` for k in 0..3: one load a lane and a few shuffles, not four of each."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = context.make_array(table)(context, builder, values[0])
+        lines = builder.fptosi(values[1], ir.VectorType(ir.IntType(32), WIDTH))
+        width, pieces = builder.extract_value(source.shape, 1), []
+        for lane in range(WIDTH):
+            line = builder.zext(builder.extract_element(lines, ir.IntType(32)(lane)), cgutils.intp_t)
+            address = builder.gep(source.data, [builder.add(builder.mul(line, width), values[2])])
+            pieces.append(
+                builder.load(builder.bitcast(address, ir.VectorType(ir.FloatType(), 4).as_pointer()), align=4)
+            )
+        while len(pieces) > 1:
+            joined = _order(range(2 * pieces[0].type.count))
+            pieces = [builder.shuffle_vector(a, b, joined) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        columns = [builder.shuffle_vector(pieces[0], pieces[0], _order(range(k, 4 * WIDTH, 4))) for k in range(4)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(_NUMBERS, 4)(table, index, types.intp), emit
+
+
 @inlined
 def look_up(table: NDArray[np.float32], index: Lanes, out: Rows) -> None:
-    """Give each lane its own row of a table: `out[k]` is `table[index, k]`. `out` needs one spare row."""
-    size, values = table.shape[1], floats(out)
-    out[size] = np.fmin(np.fmax(index, 0), len(table) - 1)
-    for lane in range(WIDTH):
-        row = np.uint32(values[size, lane])
+    """Give each lane its own row of a C-contiguous table: `out[k]` is `table[index, k]`. `out` needs one spare row."""
+    size, index = table.shape[1], np.fmin(np.fmax(index, 0), len(table) - 1)
+    if size >= 4:
+        for column in range(0, size, 4):
+            k = min(column, size - 4)
+            out[k], out[k + 1], out[k + 2], out[k + 3] = _four_columns(table, index, k)
+    else:
+        out[size], values = index, floats(out)
         for k in range(size):
-            values[k, lane] = table[row, k]
+            for lane in range(WIDTH):
+                values[k, lane] = table[np.uint32(values[size, lane]), k]
 
 
 @inlined

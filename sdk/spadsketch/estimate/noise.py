@@ -13,7 +13,7 @@ from ..config import Config
 from ..errors import InputError
 from ..frame import Frame
 from ..sketch.basis import basis, flat_background
-from .lanes import WIDTH, Lanes, Rows, floats
+from .lanes import WIDTH, Lanes, Rows, counting, floats, look_up
 
 # Flat background gives each part a variance of 1/2. Where blind bins leave a direction far less, it holds rounding.
 LEAST_VARIANCE = 0.005
@@ -80,10 +80,9 @@ def load(first: int, stop: int, pixels: tuple, centring: NDArray[np.float32], y:
     """
     parts, counts, received, steps = pixels
     size, values = parts.shape[1], floats(y)
+    look_up(parts[first:stop], counting(0), y)
     for lane in range(WIDTH):
         pixel = np.uintp(min(first + lane, stop - 1))
-        for k in range(size):
-            values[k, lane] = parts[pixel, k]
         values[size, lane] = counts[pixel] if received[pixel] else np.uint32(0)
         values[size + 1, lane] = steps[pixel]
     step = y[size + 1]
