@@ -6,6 +6,7 @@ Compiled code runs with bounds checks here. The test suite runs the same targets
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -162,8 +163,11 @@ def main(name: str, seconds: str = "600") -> None:
     target, seed = TARGETS[name]
     with tempfile.TemporaryDirectory() as corpus, tempfile.TemporaryDirectory() as cache:
         os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=cache)
-        with atheris.instrument_imports(include=_WATCHED):
-            target(seed())
+        target(seed())
+        # Function by function, because atheris would instrument whole packages, and Numba cannot compile the result.
+        for function in gc.get_objects():
+            if isinstance(function, types.FunctionType) and function.__module__ in _WATCHED:
+                atheris.instrument_func(function)
         Path(corpus, "seed").write_bytes(seed())
         atheris.Setup([sys.argv[0], corpus, f"-max_total_time={seconds}", "-rss_limit_mb=1024", "-timeout=60"], target)
         atheris.Fuzz()
