@@ -175,7 +175,7 @@ def floats(typing: Any, block: Rows) -> Any:
 
 
 @_intrinsic
-def _four_columns(typing: Any, table: NDArray[np.float32], index: Lanes, column: int) -> Any:
+def _four_columns(typing: Any, table: Any, index: Lanes, column: int) -> Any:
     """`table[index, column + k]` for k in 0..3: one load a lane and a few shuffles, not four of each."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
