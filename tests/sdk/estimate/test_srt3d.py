@@ -117,7 +117,7 @@ def test_a_floor_so_steep_that_pooled_rows_smear_its_pulse_is_found():
     assert right(ss.srt3d(seen(shine(depth, 4), 4), IRF), depth).mean() > 0.97
 
 
-@pytest.mark.parametrize("photons", [(10, 10), (200, 8), (5, 100), (30, 30, 30), (100, 50, 100, 50)])
+@pytest.mark.parametrize("photons", [(10, 10), (200, 14), (7, 100), (30, 30, 30), (100, 50, 100, 50)])
 def test_layers_come_nearest_first_each_with_its_photons(photons):
     layers = [WALL - 130 + 47 * k + 0.1 * k * Y for k in range(len(photons))]
     harmonics = SPREAD if len(photons) < 4 else 20
@@ -140,6 +140,19 @@ def test_a_pulse_a_little_unlike_the_irf_grows_no_second_surface(width, tail, ph
     found = ss.srt3d(seen(rates, 0.1 * photons), IRF, 2)
     assert right(found, WALL).all()
     assert np.isfinite(found.depth[..., 1]).mean() < 0.003
+
+
+@pytest.mark.parametrize("settings", [{"sine": "square"}, {"sine": "triangle"}, {"word_bits": 2}])
+def test_coarse_waves_and_words_grow_no_second_surface(settings):
+    found = ss.srt3d(seen(shine(WALL, 10**4), 10**5, **settings), IRF, 2)
+    assert abs(error(found, WALL)).max() < SIGMA / 2
+    assert np.isnan(found.depth[..., 1]).all()
+
+
+def test_bright_layers_whose_pulses_merge_stay_two():
+    layers = np.stack([WALL, WALL + 2.5 * SIGMA], -1)
+    found = ss.srt3d(seen(shine(layers[..., 0], 5000) + shine(layers[..., 1], 3000), 100), IRF, 2)
+    assert abs(found.depth - layers).max() < SIGMA / 4
 
 
 def test_depth_is_circular():

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel
-from ..lanes import WIDTH, Lanes, anywhere, fill, rows, where
+from ..lanes import WIDTH, Lanes, anywhere, decay, fill, rows, where
 from . import cloud as f
 from .cloud import WINDOW, Layout, gap, window_size
-from .evidence import correlation, exp, residual, weigh
-from .memory import sliding
+from .evidence import correlation, residual, weigh
 from .offers import OFFER_ROWS, gather, group, next_leader, survey
 from .scales import Scales
+from .sliding import sliding
 
 # Scores are in nats.
 _VOTE = 1.3  # a straight edge, with 5 votes to 3, then holds against odds of 13 to 1
@@ -57,7 +57,7 @@ def choose(
     Marks in `worked` the `blocks` that had a choice to make, and in `moved` the pixels whose neighbours now have one.
     """
     points, marks, pulse, gate = sliding(cloud), sliding(moved), sketches[2], scales.gate
-    z, offers = rows(2 * len(pulse)), rows(OFFER_ROWS)
+    z, offers = rows(2 * len(pulse) + 2), rows(OFFER_ROWS)
     for index in range(start, stop):
         first = blocks[index] * WIDTH
         at = first + layout.margin
@@ -94,8 +94,8 @@ def choose(
                 slope, photons = where(better, rise, slope), where(better, sent, photons)
 
             top = np.fmax(best, 0)
-            chance, nothing = exp(best - top), exp(-top)
-            total = chance + nothing + exp(second - top)
+            chance, nothing = decay(top - best), decay(top)
+            total = chance + nothing + decay(top - second)
             belief, nothing = chance / total, where(known | (offered + void > 0), nothing / total, 0)
             step, weight = _measure(slope, photons, count, extra, scales)
             weight = where(known, weight, 0)
@@ -119,16 +119,13 @@ def choose(
 
 
 @kernel
-def unsettled(cloud: NDArray, layout: Layout, moved: NDArray) -> NDArray[np.int64]:
-    """The blocks in which a pixel that is not sure has seen its window move."""
-    points, marks, blocks, count = sliding(cloud), sliding(moved), np.empty(layout.blocks, np.int64), 0
-    for block in range(layout.blocks):
-        at, near, least = layout.margin + block * WIDTH, fill(0.0), fill(f.SURE)
+def find_unsettled(start: int, stop: int, cloud: NDArray, layout: Layout, moved: NDArray, out: NDArray) -> None:
+    """Mark the blocks in which a pixel that is not sure has seen its window move."""
+    points, marks = sliding(cloud), sliding(moved)
+    for block in range(start, stop):
+        at, near = layout.margin + block * WIDTH, fill(0.0)
         for n in range(window_size(layout, 1)):
             near += marks[np.uintp(at + WINDOW[n, 0] * layout.cols + WINDOW[n, 1])]
-        if anywhere(near > 0):
-            for slot in range(len(cloud)):
-                least = np.fmin(points[slot, f.STATE, at], least)
-            blocks[count] = block
-            count += anywhere((near > 0) & (least < f.SURE))
-    return blocks[:count]
+        out[block] = False
+        for slot in range(len(cloud) if anywhere(near > 0) else 0):
+            out[block] |= anywhere((near > 0) & (points[slot, f.STATE, at] < f.SURE))

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined
-from ..lanes import WIDTH, Lanes
-from .memory import sliding
+from ..lanes import WIDTH, Lanes, counting
 
 # What the data step writes, and the denoiser reads.
 ANCHOR = 0  # the depth of the surface that the pixel chose
@@ -37,7 +36,6 @@ WINDOW = np.array([(0, 0), (0, -1), (0, 1), (-1, 0), (1, 0), (-1, -1), (-1, 1), 
 WIDE = 3  # the spacing at which such windows lie side by side
 
 _FIELDS = 14
-_STEPS = np.arange(WIDTH, dtype=np.float32)
 
 
 class Layout(NamedTuple):
@@ -75,7 +73,7 @@ def window_size(layout: Layout, spacing: int) -> int:
 @inlined
 def columns(first: int, layout: Layout) -> Lanes:
     """The column of each pixel of the block that starts at pixel `first`."""
-    along = sliding(_STEPS)[0] + first % layout.cols
+    along = counting(first % layout.cols)
     return along - np.floor((along + 0.5) / layout.cols) * layout.cols
 
 

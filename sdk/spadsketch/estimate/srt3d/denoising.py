@@ -13,8 +13,8 @@ from ..._jit import inlined, kernel
 from ..lanes import WIDTH, Lanes, Rows, anywhere, fill, rows, where
 from . import cloud as f
 from .cloud import WINDOW, Layout, columns, gap, window_size, within
-from .memory import sliding
 from .scales import Scales
+from .sliding import sliding
 
 _SLACK = 1.5  # a variance from nine samples exceeds this times its mean in one window of six
 _STIFFNESS = 15.0  # the precision of a slope before any point is seen, per square gate: a quarter of a gate a pixel
@@ -52,7 +52,7 @@ def _plane(weights: Rows, moments: Rows, squares: Lanes, members: Lanes, stiffne
 def denoise(
     start: int, stop: int, blocks: NDArray, cloud: NDArray, layout: Layout, scales: Scales, ambient: float, spacing: int
 ) -> None:
-    """At a `spacing` of 1, from the data step's fields to the denoiser's. At `WIDE`, back to `MEASURED` and `WEIGHT`."""
+    """At `spacing` 1, from the data step's fields to the denoiser's. At `WIDE`, back to `MEASURED` and `WEIGHT`."""
     points, weights, moments, gate = sliding(cloud), rows(len(WINDOW)), rows(len(WINDOW)), scales.gate
     fine = spacing == 1
     anchors, depths, precisions = (f.ANCHOR, f.MEASURED, f.WEIGHT) if fine else (f.DEPTH, f.DEPTH, f.PRECISION)

@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel
-from ..lanes import WIDTH, Lanes, Rows, fill, floats, phasor, where
+from ..lanes import Lanes, Rows, fill, phasor, where
 from ..model import Model
+from ..noise import load
 from ..peaks import correlate, turned_back
 from . import cloud as f
 from .cloud import Layout
-from .memory import two_columns
 from .scales import Scales
 
 _TEXTURE = 4.0  # brightness and background follow Gamma laws of this shape: they vary by half of what is expected
-_MISMATCH = 0.03  # of a surface's photons: what subtracting it leaves elsewhere, if its pulse is not quite the IRF
+_LEAST_AMBIENT = 0.03  # of the signal: a pulse's tails act as background
 _SAMPLE = 1024  # pixels that give the frame's background
 
 
@@ -47,33 +47,19 @@ def log1p(u: Lanes) -> Lanes:
 
 
 @inlined
-def exp(x: Lanes) -> Lanes:
-    """For x <= 0, to within 0.02."""
-    value = np.fmax(1 + x * (1 / 16), 0)
-    for _ in range(4):
-        value *= value
-    return value
-
-
-@inlined
 def residual(first: int, at: int, slot: int, points: Rows, sketches: tuple, scales: Scales, z: Rows) -> tuple:
     """Put in `z` a block's sums, matched to the pulse, less the background and the surfaces in the other slots.
 
-    Returns the photons that are left; the variance that the quantiser and those surfaces add to the correlation; and
-    the height of the ghosts that they may leave in it.
+    `z` needs two spare rows. Returns the photons that are left; the variance that the quantiser and those surfaces add
+    to the correlation; and the height of the ghosts that they may leave in it.
     """
-    (parts, counts, _, steps), centring, pulse, shapes = sketches
-    values = floats(z)
-    z[0] = z[1] = signal = fill(0.0)
-    for lane in range(min(WIDTH, len(counts) - first)):
-        values[0, lane], values[1, lane] = counts[np.uintp(first + lane)], steps[np.uintp(first + lane)]
-    count, step = z[0], z[1] * z[0]
+    pixels, centring, pulse, shapes = sketches
+    count, rounding = load(first, len(pixels[0]), pixels, centring, z)
+    signal = fill(0.0)
     for k in range(len(points)):
         signal += _held(points, k, at)
-    for part in range(0, parts.shape[1], 2):
-        real, imaginary = two_columns(parts, first, part)
-        z[part] = real * count - (count - signal) * centring[0, part] - step * centring[1, part]
-        z[part + 1] = imaginary * count - (count - signal) * centring[0, part + 1] - step * centring[1, part + 1]
+    for part in range(2 * len(pulse)):
+        z[part] = z[part] * count + signal * centring[0, part]  # signal photons bring no background
     correlate(z, pulse, z)
     if len(points) > 1:
         for k in range(len(points)):
@@ -83,8 +69,9 @@ def residual(first: int, at: int, slot: int, points: Rows, sketches: tuple, scal
                 _fit_width(z, shapes, points[k, f.MEASURED, at], _held(points, k, at))
         _add(z, shapes, points[slot, f.MEASURED, at], _held(points, slot, at), _PEAK)
     others = signal - _held(points, slot, at)
-    extra = step * step * (centring[2, 0] / scales.energy) + scales.leak * others
-    return np.fmax(count - others, 0), extra, _MISMATCH * others
+    rounding *= count * count / scales.energy
+    ghost = where(others > 0, scales.ghost * others + 2 * np.sqrt(rounding), 0)  # bright neighbours round alike
+    return np.fmax(count - others, 0), rounding + scales.leak * others, ghost
 
 
 @inlined
@@ -149,4 +136,4 @@ def mean_background(cloud: NDArray, layout: Layout, counts: NDArray) -> float:
             total, pixels = total + counts[pixel], pixels + 1
             for slot in range(len(cloud)):
                 signal += cloud[slot, f.VOTE, at] * cloud[slot, f.BRIGHTNESS, at]
-    return max(total - signal, _MISMATCH * signal, 1) / max(pixels, 1)
+    return max(total - signal, _LEAST_AMBIENT * signal, 1) / max(pixels, 1)

@@ -19,7 +19,7 @@ from ..peaks import search_tables
 from ..smle import smle
 from ..thresholds import has_few
 from . import cloud as f
-from .choice import choose, unsettled
+from .choice import choose, find_unsettled
 from .denoising import denoise
 from .evidence import mean_background, shapes_of
 from .points import cloud_of, put_denoised, surfaces_of
@@ -79,12 +79,14 @@ def srt3d(
     for slot in range(surfaces):
         seed(cloud, layout, slot, sketches, scales, search)
         sweep(everything, voting=False)
+    unsettled = np.ones(layout.blocks, bool)
     for _ in range(_SWEEPS):
-        blocks = unsettled(cloud, layout, moved) if denoiser is None else everything
-        if not blocks.size:
+        if denoiser is None:  # a user's may move any point at any time
+            spread(find_unsettled, layout.blocks, cloud, layout, moved, unsettled, grain=16 * _GRAIN)
+            moved.fill(0)
+        if not unsettled.any():
             break
-        moved.fill(0)
-        sweep(blocks, voting=True)
+        sweep(everything[unsettled], voting=True)
 
     if denoiser is not None:
         return calibration.locate(plugged_in(denoiser), frame)

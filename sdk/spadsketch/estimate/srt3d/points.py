@@ -13,10 +13,10 @@ from ..peaks import in_bins
 from . import cloud as f
 from .cloud import Layout
 from .evidence import log1p
-from .memory import sliding
 from .scales import Scales
+from .sliding import sliding
 
-_SURE = 25.0  # nats of evidence, which is more than all the votes of a window can outweigh
+_SURE = 15.0  # nats of evidence: more than the 10 that all the votes of a window are worth
 _GRAIN = 1024 * WIDTH
 
 

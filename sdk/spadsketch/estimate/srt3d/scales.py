@@ -12,6 +12,8 @@ from ...sketch.basis import frequencies
 from ..model import Model, photon_covariance
 
 _PULSES_APART = 3  # two pulses this many sigmas apart have a clear dip between them
+_MISMATCH = 0.03  # the `ghost` of a real pulse, whose tails are never quite the IRF's
+_PLACES = 61  # a prime, so that they fall differently on each wave
 
 
 class Scales(NamedTuple):
@@ -26,16 +28,18 @@ class Scales(NamedTuple):
     noise: float  # what a background photon adds to the correlation's variance, at the depth where that is most
     near: float  # the share of the background that a window with that variance would count
     leak: float  # the same for a photon of another surface, once its height, depth and width are taken out
+    ghost: float  # the highest peak that this may leave in any number of photons, as a share of the surface's
 
 
 @lru_cache(maxsize=8)
 def scales_of(model: Model) -> Scales:
     omega, spectrum, period = frequencies(model.config), model.spectrum, float(model.config.period)
     width = float(np.average(model.harmonics**2, weights=abs(spectrum) ** 2)) ** -0.5 / (2 * np.pi)
-    pulse = photon_covariance(*(model.irf.spectrum(omega[:, None] + sign * omega) for sign in (1, -1)), spectrum)
+    plus, minus = (model.irf.spectrum(omega[:, None] + sign * omega) for sign in (1, -1))
+    pulse = photon_covariance(plus, minus, spectrum)
     shift = (2j * np.pi * model.harmonics * spectrum).view(np.float64) * width**2 / model.energy
-    phasors = np.exp(2j * np.pi * np.outer(np.arange(model.cells) / model.cells, model.harmonics))
-    filters = (spectrum * phasors).view(np.float64) / model.energy
+    filters, atoms = _sinusoids(model, model.cells) / model.energy, model.atoms(_PLACES)
+    distortion = (atoms[:, :-1] + model.noise.mean - _sinusoids(model, _PLACES))[atoms[:, -1] > 0.99]
     fitted = np.linalg.qr((spectrum * (1j * model.harmonics) ** np.arange(3)[:, None]).view(np.float64).T)[0]
     noise = _loudest(filters, model.noise.covariance)
     from_table = width * period * np.sqrt(model.table_error.mean() / model.energy) if model.ideal else 0
@@ -49,7 +53,13 @@ def scales_of(model: Model) -> Scales:
         noise=noise,
         near=noise / (1 + noise),
         leak=_loudest(filters - filters @ fitted @ fitted.T, pulse),
+        ghost=_MISMATCH + float(np.max(distortion @ filters.T, initial=0)),
     )
+
+
+def _sinusoids(model: Model, cells: int) -> NDArray[np.float64]:
+    """(cells, n) the parts of a surface's sketch through exact waves, at even steps over one turn."""
+    return (model.spectrum * np.exp(2j * np.pi * np.outer(np.arange(cells) / cells, model.harmonics))).view(np.float64)
 
 
 def _loudest(filters: NDArray[np.float64], covariance: NDArray[np.float64]) -> float:

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel, spread
-from ..lanes import WIDTH, anywhere, fill, floats, rows
+from ..lanes import WIDTH, anywhere, counting, fill, floats, look_up, rows
 from ..model import Model
 from ..peaks import climb, search_tables, strongest
 from ..thresholds import level_at, peak_levels
 from . import cloud as f
 from .cloud import Layout
 from .evidence import residual
-from .memory import sliding, two_columns
 from .scales import Scales
+from .sliding import sliding
 
 # The rows and columns of the cells that take a seed, each from a window twice as large. The lines are for poles and
 # wires, and for floors and walls so steep that a square smears their pulse.
@@ -56,7 +56,7 @@ def _leave(
 ) -> None:
     """Write each block's leftovers pixel by pixel. A write runs past its pixel, into what is written later."""
     size = out.shape[1] // WIDTH - 1
-    points, target, block = sliding(cloud), sliding(out), rows(size)
+    points, target, block, turned = sliding(cloud), sliding(out), rows(size + 2), rows(WIDTH + 1)
     values, z = floats(block), block[_HEAD:]
     for number in range(start, stop):
         first = number * WIDTH
@@ -65,9 +65,9 @@ def _leave(
             block[_COUNT], block[_EXTRA], block[_GHOST] = residual(first, at, slot, points, sketches, scales, z)
             block[_MEMBERS] = fill(1.0)
             for part in range((size - 1) // WIDTH * WIDTH, -1, -WIDTH):
-                for lane in range(0, WIDTH, 2):
-                    to = lane * size + part
-                    target[number, to], target[number, to + size] = two_columns(values, part, lane)
+                look_up(values[part:], counting(0), turned)
+                for lane in range(WIDTH):
+                    target[number, lane * size + part] = turned[lane]
 
 
 @inlined
@@ -91,7 +91,7 @@ def _pool(
     """Over rows of cells. Those that have a vacant pixel queue up until they fill the lanes."""
     (tall, broad), (pulse, grid, levels, hinted_levels, hints) = cell, search
     size, cols, source = leftovers.shape[1] // WIDTH - 1, layout.cols, sliding(leftovers.ravel())
-    block, peak, sums = rows(size), rows(2), np.zeros((WIDTH, size + WIDTH), np.float32)
+    block, peak, sums = rows(size + 1), rows(2), np.zeros((2 * WIDTH, size), np.float32)
     values, peaks, z = floats(block), floats(peak), block[_HEAD:]
     corners, members, wanted = (
         np.empty((WIDTH, 2), np.int64),
@@ -126,8 +126,7 @@ def _pool(
             if queued < WIDTH and not (queued and left >= cols and top + tall == stop * tall):
                 continue
 
-            for part in range(0, size, 2):
-                block[part], block[part + 1] = two_columns(sums, 0, part)
+            look_up(sums, counting(0), block)
             peak[0], peak[1] = climb(z, pulse, strongest(z, pulse, grid), 0.25 / len(grid))
             for lane in range(queued):
                 photons, turn, height = values[_COUNT, lane], peaks[0, lane], peaks[1, lane]
