@@ -1,0 +1,89 @@
+"""`spadsketch view`."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from .capture_options import CaptureOptions
+from .checks import check_not_source
+from .estimate_options import EstimateOptions
+from .options import Baud, Overwrite, SketchOptions, SourceName, Whole, open_source
+from .report import lost, note, report
+
+if TYPE_CHECKING:
+    from ..files.recorder import Recorder
+    from ..frame import Frame
+    from ..stream.source import Source
+
+
+def view(
+    source: SourceName,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(name=("--output", "-o"))] = None,
+    open: bool = False,
+    host: str = "127.0.0.1",
+    port: Whole = None,
+    baud: Baud = None,
+    overwrite: Overwrite = False,
+    estimate: EstimateOptions | None = None,
+    sketch: SketchOptions | None = None,
+    capture: CaptureOptions | None = None,
+) -> None:
+    """Show live depth in a browser, until Ctrl-C. The first line printed is the page's address.
+
+    Args:
+        output: Also record every frame of the board, to a file such as run.mcap.
+        open: Open the page in the default browser.
+        host: The address to listen on. With 0.0.0.0, whoever has the printed address can configure the board.
+        port: By default 8620, or a free one if that is taken.
+    """
+    import webbrowser
+
+    from ..files.captures import is_capture
+    from ..files.output import check_free
+    from ..viewer import Viewer
+
+    if output:
+        check_not_source(check_free(output, overwrite=overwrite), source)
+    estimate = estimate or EstimateOptions()
+    window, estimate = 1 if estimate.window is None else estimate.window, replace(estimate, window=1)
+
+    with ExitStack() as stack:
+        frames: Source | list[Frame]
+        if is_capture(source) and Path(source).is_file():
+            captured = (capture or CaptureOptions()).open(source)
+            for line in captured.notes:
+                note(line)
+            reconstructor = estimate.reconstructor(captured)
+            frames = [reconstructor.sketch(captured, **(sketch or SketchOptions()).settings())]
+        else:
+            frames = stack.enter_context(open_source(source, sketch, capture, baud))
+            reconstructor = estimate.reconstructor(frames)
+        recorder = stack.enter_context(_recorder(output, frames, estimate.calibration, overwrite)) if output else None
+        viewer = Viewer(frames, reconstructor, window=window, recorder=recorder, name=source, host=host, port=port)
+        with viewer, suppress(KeyboardInterrupt):
+            print(viewer.url, flush=True)
+            note("Open that address in a browser. Ctrl-C stops.")
+            if open:
+                webbrowser.open(viewer.url)
+            viewer.wait()
+    if recorder and recorder.frames:
+        report({"recording": str(output), "frames": recorder.frames, "losses": lost(viewer.losses)}, as_json=False)
+    elif recorder:
+        note("It was stopped before the first frame, so nothing was written.")
+
+
+def _recorder(output: Path, source: Source | list[Frame], calibration: Path | None, overwrite: bool) -> Recorder:
+    """A calibration that was given travels in the recording."""
+    from ..files.calibration import ATTACHMENT, calibration_for, encode
+    from ..files.recorder import Recorder
+
+    chosen = calibration_for(source, calibration)
+    attachments = {ATTACHMENT: encode(chosen)} if chosen else {}
+    return Recorder(output, info=getattr(source, "info", {}), attachments=attachments, overwrite=overwrite)

@@ -1,0 +1,93 @@
+"""A picture as the page reads it: four bytes of length, a JSON head, and the float32 arrays that the head lists."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from .feeds import Offer
+from .fitter import Fit, Picture
+from .pixel import pixel_fit
+
+_JSON = msgspec.json.Encoder(enc_hook=lambda values: values.tolist())
+
+
+def encode(picture: Picture, facts: Mapping[str, Any], seen: str, pixel: tuple[int, int] | None) -> bytes:
+    """A page that has `seen` this picture gets only the head, whose `facts` may be news."""
+    offer, fit, new = picture.offer, picture.fit, picture.tag != seen
+    arrays: dict[str, NDArray] = {}
+    if new and offer:
+        arrays["counts"] = np.where(offer.frame.received, offer.frame.counts, np.float32("nan"))
+    if new and fit and fit.found:
+        arrays |= {"distance": fit.found.distance, "points": fit.found.points}
+    if new and fit and pixel and _inside(pixel, fit):
+        arrays |= _curves(fit, pixel)
+    head = _JSON.encode(
+        {
+            **facts,
+            "tag": picture.tag,
+            "busy_s": picture.busy_s,
+            "frame": offer and _frame(offer),
+            "fit": fit and _fit(fit),
+            "pixel": _pixel(fit, pixel) if fit and pixel and _inside(pixel, fit) else None,
+            "arrays": {name: values.size for name, values in arrays.items()},
+        }
+    )
+    head += b" " * (-len(head) % 4)  # a Float32Array starts at a multiple of 4
+    body = (np.ascontiguousarray(values, "<f4").data for values in arrays.values())
+    return b"".join([len(head).to_bytes(4, "little"), head, *body])
+
+
+def colour_maps() -> bytes:
+    """256 colours of RGBA for range and 256 for intensity, from the maps of the exported figure."""
+    from matplotlib import colormaps
+
+    places = np.linspace(0, 1, 256)
+    maps = colormaps["turbo_r"](0.03 + 0.92 * places, bytes=True), colormaps["inferno"](places, bytes=True)
+    return np.concatenate(maps).tobytes()
+
+
+def _frame(offer: Offer) -> dict[str, Any]:
+    frame = offer.frame
+    return {
+        "index": offer.index,
+        "covered": offer.covered,
+        "time_s": frame.time_ns / 1e9,
+        "lost": frame.received.size - np.count_nonzero(frame.received),
+        "config": frame.config.as_dict(),
+    }
+
+
+def _fit(fit: Fit) -> dict[str, Any]:
+    return {
+        "index": fit.offer.index,
+        "harmonics": fit.offer.frame.harmonics,
+        "seconds": fit.seconds,
+        "refusal": fit.refusal,
+        "sigma_bins": fit.calibration and fit.calibration.irf.width,
+        "unit": fit.found and fit.found.unit,
+        "surfaces": fit.found and fit.found.depth.shape[2],
+    }
+
+
+def _inside(pixel: tuple[int, int], fit: Fit) -> bool:
+    return all(0 <= place < size for place, size in zip(pixel, fit.offer.frame.shape, strict=True))
+
+
+def _pixel(fit: Fit, pixel: tuple[int, int]) -> dict[str, Any]:
+    frame, found = fit.offer.frame, fit.found
+    columns = (found.distance[pixel], found.distance_std[pixel], found.photons[pixel]) if found else ()
+    return {
+        "at": pixel,
+        "photons": frame.counts[pixel] if frame.received[pixel] else None,
+        "surfaces": [surface for surface in zip(*columns, strict=True) if np.isfinite(surface[0])],
+    }
+
+
+def _curves(fit: Fit, pixel: tuple[int, int]) -> dict[str, NDArray]:
+    curves = fit.found and fit.calibration and pixel_fit(fit.offer.frame, fit.calibration, fit.found, pixel)
+    return {f"pixel_{name}": values for name, values in vars(curves).items()} if curves else {}

@@ -1,0 +1,213 @@
+// The point cloud, drawn through a depth buffer of its own: that needs no GPU, and tells which point was clicked.
+// Points stand in the sensor's frame: x to the right, y down, z forward.
+
+import { THEME, blank, stroke, ticks } from "./dom.js";
+
+const VIEWS = { home: { yaw: -0.3, pitch: 0.25 }, front: { yaw: 0, pitch: 0 }, top: { yaw: 0, pitch: Math.PI / 2 } };
+const UNMOVED = { zoom: 1, right: 0, down: 0 };
+const EYE = 2.4; // from the scene's centre, in its radii
+const FILL = 0.84; // of the canvas, when the camera frames the points
+const FRAMED = 500; // points that stand for all in that
+const LARGEST_RADIUS = 7; // of a point, in CSS pixels
+const CLICK_PIXELS = 4; // a pointer that moves further is dragging
+
+export class Cloud {
+  #view = { ...VIEWS.home, ...UNMOVED };
+  #steered = false;
+  #scene = null;
+  #box = null;
+  #buffers = null;
+
+  /** `choose` is called with the index of a clicked point, and `changed` when the view has moved. */
+  constructor(canvas, choose, changed) {
+    this.canvas = canvas;
+    this.changed = changed;
+    let moved = 0;
+    canvas.onpointerdown = (event) => {
+      moved = 0;
+      canvas.setPointerCapture(event.pointerId);
+    };
+    canvas.onpointermove = (event) => {
+      if (!event.buttons) return;
+      moved += Math.hypot(event.movementX, event.movementY);
+      if (moved >= CLICK_PIXELS) this.#drag(event);
+    };
+    canvas.onclick = (event) => {
+      const index = moved < CLICK_PIXELS ? this.#pointAt(event) : -1;
+      if (index >= 0) choose(index);
+    };
+    canvas.oncontextmenu = (event) => event.preventDefault();
+    canvas.onwheel = (event) => {
+      event.preventDefault();
+      this.#view.zoom = Math.max(0.1, Math.min(100, this.#view.zoom * Math.exp(-event.deltaY / 600)));
+      this.#steered = true;
+      changed();
+    };
+  }
+
+  look(name) {
+    this.#view = { ...VIEWS[name], ...UNMOVED };
+    this.#steered = false;
+    this.#box = null;
+    this.changed();
+  }
+
+  /**
+   * Returns the number of points. The camera frames those within `scale`, and holds still while that does.
+   * `colourOf` takes a point's index, and `chosen` lists the indices to ring.
+   */
+  draw(scene, scale, colourOf, chosen) {
+    const { pen, width, height, ratio } = blank(this.canvas);
+    this.#scene = scene;
+    if (!scene) return 0;
+    const key = `${scale.low} ${scale.high} ${scene.distance.length}`;
+    if (this.#box?.key !== key) this.#box = boxOf(scene, scale, key);
+    if (!this.#box) return 0;
+
+    if (!this.#steered) this.#view = framing(this.#view, this.#box, width, height);
+    const camera = cameraOf(this.#view, this.#box, width, height);
+    const count = this.#splat(pen, camera, ratio, colourOf);
+    for (const index of chosen) {
+      const at = camera.project(...scene.points.subarray(3 * index, 3 * index + 3));
+      if (!at) continue;
+      pen.beginPath();
+      pen.arc(...at, LARGEST_RADIUS + 2, 0, 2 * Math.PI);
+      for (const [strokeStyle, lineWidth] of [["#000", 4], [THEME.ink, 2]]) {
+        Object.assign(pen, { strokeStyle, lineWidth }).stroke();
+      }
+    }
+    pen.globalCompositeOperation = "destination-over";
+    drawFloor(pen, camera, this.#box, scene.unit);
+    return count;
+  }
+
+  #splat(pen, { axes: [r, d, f], focal, middle }, ratio, colourOf) {
+    const { width, height } = this.canvas, { points, side } = this.#scene;
+    if (this.#buffers?.image.width !== width || this.#buffers.image.height !== height) {
+      const size = width * height, image = new ImageData(width, height);
+      this.#buffers = { image, depths: new Float32Array(size), owners: new Int32Array(size) };
+    }
+    const { image, depths, owners } = this.#buffers, colours = new Uint32Array(image.data.buffer);
+    colours.fill(0);
+    depths.fill(Infinity);
+    const reach = focal * ratio, spacing = (0.55 * reach * this.#box.spread) / side;
+    const centreX = middle[0] * ratio, centreY = middle[1] * ratio;
+    let count = 0;
+    for (let index = 0; index < points.length / 3; index++) {
+      const x = points[3 * index], y = points[3 * index + 1], z = points[3 * index + 2];
+      if (Number.isNaN(z)) continue;
+      count++;
+      const depth = f[0] * x + f[1] * y + f[2] * z + f[3];
+      if (depth <= 0) continue;
+      const u = Math.round(centreX + (reach * (r[0] * x + r[1] * y + r[2] * z + r[3])) / depth);
+      const v = Math.round(centreY + (reach * (d[0] * x + d[1] * y + d[2] * z + d[3])) / depth);
+      const radius = Math.min(LARGEST_RADIUS * ratio, 0.45 + (spacing * Math.abs(z)) / depth), whole = Math.floor(radius);
+      const colour = colourOf(index);
+      for (let row = Math.max(0, v - whole); row <= Math.min(height - 1, v + whole); row++) {
+        const half = Math.floor(Math.sqrt(radius * radius - (row - v) * (row - v)));
+        const last = row * width + Math.min(width - 1, u + half);
+        for (let at = row * width + Math.max(0, u - half); at <= last; at++) {
+          if (depth >= depths[at]) continue;
+          depths[at] = depth;
+          colours[at] = colour;
+          owners[at] = index;
+        }
+      }
+    }
+    pen.putImageData(image, 0, 0);
+    return count;
+  }
+
+  #drag({ movementX, movementY, shiftKey, buttons }) {
+    const view = this.#view;
+    this.#steered = true;
+    if (shiftKey || buttons > 1) {
+      view.right += movementX / view.zoom;
+      view.down += movementY / view.zoom;
+    } else {
+      view.yaw += movementX / 200;
+      view.pitch = Math.max(-Math.PI / 2, Math.min(Math.PI / 2, view.pitch + movementY / 200));
+    }
+    this.changed();
+  }
+
+  /** The point nearest to the pointer, or -1 if none is close. */
+  #pointAt({ offsetX, offsetY }) {
+    if (!this.#scene || !this.#box) return -1;
+    const { width, height, clientWidth } = this.canvas, { depths, owners } = this.#buffers, ratio = width / clientWidth;
+    const u = Math.round(offsetX * ratio), v = Math.round(offsetY * ratio), reach = Math.round(12 * ratio);
+    let best = -1, least = Infinity;
+    for (let row = Math.max(0, v - reach); row < Math.min(height, v + reach); row++) {
+      for (let col = Math.max(0, u - reach); col < Math.min(width, u + reach); col++) {
+        const gap = Math.hypot(row - v, col - u), at = row * width + col;
+        if (depths[at] < Infinity && gap < least) [best, least] = [owners[at], gap];
+      }
+    }
+    return best;
+  }
+}
+
+/** The box around the points on the scale, a sample of them, and their field of view's width; null for none. */
+function boxOf({ points, distance }, scale, key) {
+  const low = [Infinity, Infinity, Infinity], high = [-Infinity, -Infinity, -Infinity];
+  const inside = [];
+  let spread = 0;
+  distance.forEach((value, index) => {
+    if (!(value >= scale.low && value <= scale.high)) return;
+    inside.push(index);
+    for (let axis = 0; axis < 3; axis++) {
+      const place = points[3 * index + axis];
+      low[axis] = Math.min(low[axis], place);
+      high[axis] = Math.max(high[axis], place);
+      if (axis < 2 && value) spread = Math.max(spread, 2 * Math.abs(place / points[3 * index + 2]));
+    }
+  });
+  if (!inside.length) return null;
+  const radius = Math.max(Math.hypot(...high.map((end, axis) => end - low[axis])), scale.high - scale.low) / 2;
+  const stride = Math.ceil(inside.length / FRAMED), centre = high.map((end, axis) => (end + low[axis]) / 2);
+  const sample = inside.filter((_, k) => k % stride === 0).map((index) => points.slice(3 * index, 3 * index + 3));
+  return { key, low, high, centre, radius, sample, spread: spread || 1 };
+}
+
+/** The same direction of view, zoomed and moved so that the points fill the canvas. */
+function framing(view, box, width, height) {
+  const { project } = cameraOf({ ...view, ...UNMOVED }, box, width, height);
+  const places = box.sample.map((point) => project(...point));
+  const [across, down] = [width, height].map((size, axis) => {
+    const values = places.map((place) => place[axis]), least = Math.min(...values), most = Math.max(...values);
+    return { zoom: (FILL * size) / Math.max(most - least, size / 4), shift: (size - least - most) / 2 };
+  });
+  return { ...view, zoom: Math.min(across.zoom, down.zoom), right: across.shift, down: down.shift };
+}
+
+/** Each of `axes` turns a point into one of the camera's coordinates: right, down and forward. */
+function cameraOf({ yaw, pitch, zoom, right, down }, { centre, radius }, width, height) {
+  const [sy, cy, sp, cp] = [Math.sin(yaw), Math.cos(yaw), Math.sin(pitch), Math.cos(pitch)];
+  const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+  const directions = [[cy, 0, -sy], [-sp * sy, cp, -sp * cy], [cp * sy, sp, cp * cy]];
+  const axes = directions.map((axis, k) => [...axis, (k === 2 ? EYE * radius : 0) - dot(axis, centre)]);
+  const focal = 0.5 * EYE * zoom * Math.min(width, height), middle = [width / 2 + right * zoom, height / 2 + down * zoom];
+  const project = (...point) => {
+    const [x, y, depth] = axes.map((axis) => dot(axis, point) + axis[3]);
+    return depth > 0 ? [middle[0] + (focal * x) / depth, middle[1] + (focal * y) / depth] : null;
+  };
+  return { axes, focal, middle, project };
+}
+
+/** A grid under the points, with the z of its lines. */
+function drawFloor(pen, { project }, { low, high, radius }, unit) {
+  const margin = radius / 8, y = high[1], lines = [];
+  const [left, right, near, far] = [low[0] - margin, high[0] + margin, low[2] - margin, high[2] + margin];
+  const longest = Math.max(right - left, far - near);
+  let labelled = null;
+  Object.assign(pen, { fillStyle: THEME.faint, textAlign: "center" });
+  for (const z of ticks(near, far, (10 * (far - near)) / longest)) {
+    const end = project(right + margin / 2, y, z);
+    lines.push([project(left, y, z), project(right, y, z)]);
+    if (!end || (labelled && Math.abs(end[0] - labelled[0]) < 48 && Math.abs(end[1] - labelled[1]) < 14)) continue;
+    pen.fillText(`${z} ${unit}`, end[0] + 6, end[1] + 8);
+    labelled = end;
+  }
+  for (const x of ticks(left, right, (10 * (right - left)) / longest)) lines.push([project(x, y, near), project(x, y, far)]);
+  stroke(pen, THEME.line, lines.filter((line) => line.every(Boolean)));
+}

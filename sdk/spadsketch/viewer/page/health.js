@@ -1,0 +1,90 @@
+// The heading, the messages and the figures at the foot: all that says how the source and the estimator are doing.
+
+import { announce, element, write } from "./dom.js";
+
+const RATE_S = 2; // rates are taken over this long
+const STALE_S = 1; // a fit that takes longer is worth a word
+const LOSSES = {
+  sensor: "photons in the sensor",
+  out_of_range: "photons out of range",
+  firmware: "packets in the firmware",
+  link: "packets on the link",
+  damaged: "damaged stretches",
+  frames: "whole frames",
+  host: "frames on the host",
+  reboots: "reboots",
+};
+
+const history = [];
+
+/** `shown` counts the pictures that this page has drawn. */
+export function showHealth(head, shown) {
+  const { source, frame, fit } = head;
+  document.title = head.name ? `${head.name} · spadsketch` : "spadsketch";
+  write(element("name"), head.name || "spadsketch");
+  write(element("info"), Object.entries(head.info).map((entry) => entry.join(" ")).join(" · "));
+  if (source.live) showState(...(source.problem ? ["no frames", "bad"] : ["live", "good"]));
+  else showState(source.frames === 1 ? "one frame" : source.playing ? "playing" : "paused", "");
+  announce(element("recorded"), source.recorded == null ? null : `● ${number(source.recorded)} frames recorded`);
+  announce(element("problem"), source.problem || fit?.refusal);
+  announce(element("notice"), notice(head));
+
+  const rates = ratesOf({ clock: head.clock_s, frames: source.frames, bytes: source.bytes, shown });
+  const lost = Object.entries(source.losses).filter(([, count]) => count);
+  const losses = lost.map(([kind, count]) => `${number(count)} ${LOSSES[kind] ?? kind}`).join(", ");
+  const config = frame?.config;
+  showFigures([
+    source.live && ["Board", `${number(rates.frames, 1)} frames/s`],
+    source.live && ["Link", `${number(rates.bytes / 1000, 1)} kB/s`],
+    source.live && ["Last frame", `${number(source.quiet_s, 1)} s ago`],
+    ["Page", `${number(rates.shown, 1)} frames/s`],
+    fit && ["Fit", `${number(1000 * fit.seconds, 1)} ms`],
+    config && ["Image", `${config.rows} × ${config.cols}, ${number(config.bins)} bins`],
+    config && ["Sketch", `${config.harmonics.length} harmonics, ${config.word_bits || "float"} bits`],
+    frame?.covered > 1 && ["Window", `${frame.covered} frames`],
+    fit?.sigma_bins && ["Pulse", `σ ${number(fit.sigma_bins, 1)} bins`],
+    frame && ["Lost pixels", number(frame.lost), frame.lost ? "bad" : "good"],
+    [source.live ? "Losses so far" : "Losses at this frame", losses || "none", losses ? "bad" : "good"],
+  ]);
+}
+
+export function showDisconnected() {
+  history.length = 0;
+  showState("disconnected", "bad");
+  announce(element("recorded"), null);
+  announce(element("notice"), null);
+  announce(element("problem"), "The viewer has stopped. This page goes on when it is started again.");
+}
+
+function showState(text, mood) {
+  write(element("state"), text);
+  element("state").className = `badge ${mood}`;
+}
+
+function notice({ frame, fit, busy_s }) {
+  if (!frame) return "Waiting for the first frame.";
+  if (busy_s > STALE_S && !(fit?.seconds > busy_s / 2)) {
+    return `Fitting for ${number(busy_s)} s. The first run compiles the estimator; the intensity does not wait for it.`;
+  }
+  return fit && !fit.refusal && !fit.sigma_bins && "No pulse stands out of the background yet; --window or --sigma may help.";
+}
+
+function ratesOf(now) {
+  history.push(now);
+  while (history.length > 2 && now.clock - history[1].clock > RATE_S) history.shift();
+  const rate = (name) => (now[name] - history[0][name]) / (now.clock - history[0].clock) || 0;
+  return { frames: rate("frames"), bytes: rate("bytes"), shown: rate("shown") };
+}
+
+function showFigures(figures) {
+  const node = (tag, textContent, className = "") => Object.assign(document.createElement(tag), { textContent, className });
+  const groups = figures.filter(Boolean).map(([name, value, mood]) => {
+    const group = node("div", "");
+    group.append(node("dt", name), node("dd", value, mood));
+    return group;
+  });
+  element("health").replaceChildren(...groups);
+}
+
+const FORMATS = [0, 1].map((digits) => new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }));
+export const number = (value, digits = 0) => FORMATS[digits].format(value);

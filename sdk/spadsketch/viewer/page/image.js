@@ -1,0 +1,66 @@
+// An image of one value a pixel, which can be clicked.
+
+import { THEME, blank, write } from "./dom.js";
+
+const NOTHING = 0xff17110d; // ABGR, as a Uint32Array sees RGBA
+const LOST = 0xff8a8a8a; // grey is on neither colour map
+const THINNEST = 0.25; // the short side over the long one, so that a single line of pixels stays visible
+
+export class Image {
+  #pixels = new OffscreenCanvas(1, 1);
+  #shown = null;
+  #hover = null;
+
+  /** `choose` is called with the [row, column] of a click. */
+  constructor(root, scale, choose) {
+    this.canvas = root.querySelector(".image");
+    this.readout = root.querySelector(".aside");
+    this.scale = scale;
+    this.canvas.onclick = (event) => this.#under(event) && choose(this.#under(event));
+    this.canvas.onpointermove = this.canvas.onpointerleave = (event) => {
+      this.#hover = this.#under(event);
+      this.#read();
+    };
+  }
+
+  /** `valueAt` takes a row-major index, and gives NaN for no value. `counts` is NaN where a pixel was lost. */
+  draw({ rows, cols }, valueAt, counts, chosen) {
+    const image = new ImageData(cols, rows), colours = new Uint32Array(image.data.buffer);
+    for (let index = 0; index < colours.length; index++) {
+      const value = valueAt(index);
+      colours[index] = Number.isNaN(value) ? (Number.isNaN(counts[index]) ? LOST : NOTHING) : this.scale.colour(value);
+    }
+    if (this.#pixels.width !== cols || this.#pixels.height !== rows) this.#pixels = new OffscreenCanvas(cols, rows);
+    this.#pixels.getContext("2d").putImageData(image, 0, 0);
+
+    const { pen, width, height } = blank(this.canvas);
+    const aspect = Math.max(THINNEST, Math.min(1 / THINNEST, cols / rows));
+    const across = Math.min(width, height * aspect), down = across / aspect;
+    const left = (width - across) / 2, top = (height - down) / 2;
+    pen.imageSmoothingEnabled = false;
+    pen.drawImage(this.#pixels, left, top, across, down);
+    if (chosen) {
+      const w = Math.max(across / cols, 7), h = Math.max(down / rows, 7);
+      const x = left + ((chosen[1] + 0.5) * across) / cols, y = top + ((chosen[0] + 0.5) * down) / rows;
+      for (const [strokeStyle, lineWidth] of [["#000", 3.5], [THEME.ink, 1.5]]) {
+        Object.assign(pen, { strokeStyle, lineWidth }).strokeRect(x - w / 2, y - h / 2, w, h);
+      }
+    }
+    this.#shown = { rows, cols, left, top, across, down, valueAt };
+    this.#read();
+  }
+
+  #under({ offsetX, offsetY }) {
+    if (!this.#shown) return null;
+    const { rows, cols, left, top, across, down } = this.#shown;
+    const row = Math.floor(((offsetY - top) / down) * rows), col = Math.floor(((offsetX - left) / across) * cols);
+    return row >= 0 && row < rows && col >= 0 && col < cols ? [row, col] : null;
+  }
+
+  #read() {
+    if (!this.#hover) return write(this.readout, "");
+    const [row, col] = this.#hover, value = this.#shown.valueAt(row * this.#shown.cols + col);
+    const text = Number.isFinite(value) ? `${Number(value.toPrecision(5))} ${this.scale.label.textContent}` : "none";
+    write(this.readout, `${row}, ${col}: ${text}`);
+  }
+}

@@ -1,0 +1,83 @@
+// A colour scale that holds still, so that a colour means the same from one frame to the next.
+
+import { roundStep, tidy, write } from "./dom.js";
+
+const SAMPLES = 1000; // the fewest values that decide the span of a large image
+const PATIENCE_MS = 1500; // the scale moves only after it has been wrong for this long
+
+export class Scale {
+  low = 0;
+  high = 1;
+  #unit = null;
+  #bulk = null;
+  #suitedAt = 0;
+
+  /** `colours` holds 256 of RGBA. `changed` is called when the user moves the scale. */
+  constructor(root, colours, changed, { fromZero = false } = {}) {
+    this.colours = colours;
+    this.fromZero = fromZero;
+    this.inputs = [root.querySelector(".low"), root.querySelector(".high")];
+    this.button = root.querySelector(".scale button");
+    this.label = root.querySelector(".unit");
+    const bar = new ImageData(new Uint8ClampedArray(colours.slice().buffer), 256);
+    root.querySelector(".bar").getContext("2d").putImageData(bar, 0, 0);
+    for (const input of this.inputs) {
+      input.onchange = () => {
+        const [low, high] = this.inputs.map((each) => each.valueAsNumber);
+        this.button.setAttribute("aria-pressed", false);
+        if (low < high) Object.assign(this, { low, high });
+        changed();
+      };
+    }
+    this.button.onclick = () => {
+      this.button.setAttribute("aria-pressed", !this.automatic);
+      if (this.automatic && this.#bulk) this.#fit();
+      changed();
+    };
+  }
+
+  get automatic() {
+    return this.button.getAttribute("aria-pressed") === "true";
+  }
+
+  colour(value) {
+    return this.colours[Math.max(0, Math.min(255, (256 * (value - this.low)) / (this.high - this.low))) | 0];
+  }
+
+  /** Takes note of the values on show, and says whether the scale has moved. */
+  follow(values, unit, now) {
+    this.#bulk = bulk(values, this.fromZero);
+    if (this.#bulk && unit !== this.#unit) {
+      write(this.label, (this.#unit = unit));
+    } else {
+      if (!this.#bulk || !this.automatic || this.#suits(...this.#bulk)) this.#suitedAt = now;
+      if (now - this.#suitedAt < PATIENCE_MS) return false;
+    }
+    this.#suitedAt = now;
+    this.#fit();
+    return true;
+  }
+
+  #suits(low, high) {
+    return this.low <= low && high <= this.high && high - low > (this.high - this.low) / 4;
+  }
+
+  #fit() {
+    const [low, high] = this.#bulk, margin = (high - low) / 10, step = roundStep(margin / 2);
+    this.low = this.fromZero ? 0 : tidy(Math.floor((low - margin) / step) * step);
+    this.high = tidy(Math.ceil((high + margin) / step) * step);
+    [this.inputs[0].value, this.inputs[1].value] = [this.low, this.high];
+  }
+}
+
+/** From the 2nd to the 98th percentile, so that stray values do not take the scale; null if there is no value. */
+function bulk(values, fromZero) {
+  const finite = [], stride = 1 + 12 * Math.floor(values.length / SAMPLES / 12); // meets each of up to 4 surfaces
+  for (let k = 0; k < values.length; k += stride) if (Number.isFinite(values[k])) finite.push(values[k]);
+  if (!finite.length) return null;
+  const sample = Float32Array.from(finite).sort();
+  const [low, high] = [0.02, 0.98].map((share) => sample[Math.round(share * (sample.length - 1))]);
+  if (fromZero) return [0, Math.max(high, 1)];
+  const lack = Math.max(0, (Math.abs(high) || 1) / 20 - (high - low)) / 2; // or a flat wall would show only its noise
+  return [low - lack, high + lack];
+}

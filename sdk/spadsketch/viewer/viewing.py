@@ -1,0 +1,171 @@
+"""The viewer: its threads, and what a page may ask of it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+import msgspec
+
+from ..board.live import Board
+from ..errors import InputError
+from ..estimate.reconstruction import Reconstructor
+from ..files.calibration import calibration_for
+from ..files.design import typed_settings
+from ..files.recorder import Recorder
+from ..files.recording import Recording
+from ..frame import Frame
+from ..losses import Losses
+from ..stream.source import Source
+from ..text import printable
+from . import message
+from .feeds import Live, Playback
+from .fitter import Fitter, Picture
+from .server import Server
+
+_HEARTBEAT_S = 0.25  # a page hears of the link's health this often, even when no frame comes
+_POLL_S = 0.1
+_PARTING_S = 0.3  # for a fit to end; a longer one is left behind
+
+
+class _Settings(msgspec.Struct, forbid_unknown_fields=True):
+    harmonics: str
+    bits: int
+
+
+class _Position(msgspec.Struct, forbid_unknown_fields=True):
+    index: int
+    playing: bool
+
+
+class Viewer:
+    """Serves the live page, from threads of its own, until it is closed. A board is closed with it.
+
+    Args:
+        source: A board, which the page can configure, or a recording or list of frames, which it can play and scrub.
+        reconstructor: By default, one with a recording's own calibration, or that estimates the pulse.
+        window: Each picture covers this many frames, also those that the estimator had no time for.
+        recorder: Takes every frame of a board, however slow the estimator or the page.
+        name: The page's heading.
+        host: The address to listen on.
+        port: By default 8620, or a free one if that is taken.
+
+    Attributes:
+        url: The page's address.
+    """
+
+    def __init__(
+        self,
+        source: Source | Sequence[Frame],
+        reconstructor: Reconstructor | None = None,
+        *,
+        window: int = 1,
+        recorder: Recorder | None = None,
+        name: str = "",
+        host: str = "127.0.0.1",
+        port: int | None = None,
+    ) -> None:
+        if recorder and not isinstance(source, Board):
+            raise InputError("Only a board's frames can be recorded while they are shown; leave out the output.")
+        self._source, self._name = source, printable(name)
+        self._feed: Live | Playback
+        if isinstance(source, Board):
+            self._feed = Live(source, window, recorder)
+        else:
+            self._feed = Playback(source if isinstance(source, Recording) else list(source), window)
+        self._fitter = Fitter(reconstructor or Reconstructor(calibration_for(source)))
+        self._configuring, self._ended = threading.Lock(), threading.Event()
+        self._failure: Exception | None = None
+        questions = {"picture": self._answer, "colours": lambda _: message.colour_maps()}
+        self._server = Server(host, port, questions, {"configure": self._configure, "seek": self._seek})
+        self.url = self._server.url
+        self._reader = self._start(self._feed.read) if isinstance(self._feed, Live) else None
+        self._workers = [self._start(self._pass_on), self._start(self._fitter.run)]
+        self._start(lambda: self._server.serve_forever(_POLL_S))
+
+    @property
+    def losses(self) -> Losses:
+        """A board's so far, or those of the frame that is being played."""
+        return self._feed.losses
+
+    def picture(self, seen: str = "", patience: float = 0) -> Picture:
+        """What a page would show now, after waiting up to `patience` seconds for a `tag` other than `seen`."""
+        return self._fitter.picture(seen, patience)
+
+    def wait(self) -> None:
+        """Serve until Ctrl-C or `close`. Raises what stops the source or the recorder."""
+        while not self._ended.wait(_POLL_S):  # on Windows, Ctrl-C does not end an endless wait
+            pass
+        self._raise_failure()
+
+    def close(self) -> None:
+        """Returns once the recorder has every frame that has arrived. Raises a failure that `wait` has not."""
+        self._ended.set()
+        self._feed.close()
+        self._fitter.close()
+        self._server.close()
+        if self._reader:
+            self._reader.join()
+        for worker in self._workers:
+            worker.join(_PARTING_S)
+        self._raise_failure()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _start(self, job: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                job()
+            except Exception as error:
+                self._failure = self._failure or error
+                self._ended.set()
+
+        thread = threading.Thread(target=guarded, name="spadsketch viewer", daemon=True)
+        thread.start()
+        return thread
+
+    def _raise_failure(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+    def _pass_on(self) -> None:
+        for offer in self._feed.offers():
+            self._fitter.offer(offer)
+
+    def _answer(self, query: Mapping[str, str]) -> bytes:
+        seen, pixel = (
+            query.get("seen", ""),
+            msgspec.json.decode(query.get("pixel", "null"), type=tuple[int, int] | None),
+        )
+        picture = self.picture(seen, _HEARTBEAT_S)
+        info = getattr(self._source, "info", {})
+        facts = {
+            "name": self._name,
+            "info": {key: printable(str(info[key])) for key in ("sensor", "chip", "interpreter") if key in info},
+            "clock_s": time.monotonic(),
+            "source": self._feed.status(),
+        }
+        return message.encode(picture, facts, seen, pixel)
+
+    def _configure(self, body: bytes) -> None:
+        if not isinstance(self._feed, Live):
+            raise InputError("Only a running board can be configured; sketch the photons again.")
+        settings = typed_settings(msgspec.structs.asdict(msgspec.json.decode(body, type=_Settings)))
+        board, fit = self._feed.board, self.picture().fit
+        with self._configuring:
+            if fit and fit.calibration:
+                fit.calibration.check(board.config.changed(**settings))
+            board.configure(**settings)
+
+    def _seek(self, body: bytes) -> None:
+        if not isinstance(self._feed, Playback):
+            raise InputError("A running board has no other frames to go to; view its recording.")
+        position = msgspec.json.decode(body, type=_Position)
+        self._feed.seek(position.index, playing=position.playing)
