@@ -16,9 +16,9 @@ from .cloud import WINDOW, Layout, columns, gap, window_size, within
 from .scales import Scales
 from .sliding import sliding
 
-_SLACK = 1.5  # a variance from nine samples exceeds this times its mean in one window of six
+_SLACK = 1.35  # a variance from nine samples exceeds this times its mean in one window of five
 _STIFFNESS = 15.0  # the precision of a slope before any point is seen, per square gate: a quarter of a gate a pixel
-_BULGE = 2.0  # a dome's centre lies off its plane by the root of this times the points' scatter about it
+_BULGE = 3.0  # the centre's square distance from the plane, over the window's mean: 1 on a rough wall, 4 on a dome
 
 
 @inlined
@@ -92,7 +92,7 @@ def denoise(
 
             stiffness = _STIFFNESS / (gate * spacing) ** 2
             centre, variance, down, right, scatter = _plane(weights, moments, squares, members, stiffness)
-            alone, bias = 1 / weights[0], scatter * (1.0 if fine else _BULGE)
+            alone, bias = 1 / weights[0], _BULGE * scatter
             gain = np.fmax(alone - variance, 0)
             doubt = bias / (gain + bias + 1e-30)  # the share of its own depth that gives the least error
             precision = where(members > 0.01, 1 / (np.fmin(variance, alone) + doubt * gain), 0)

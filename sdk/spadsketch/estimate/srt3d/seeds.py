@@ -22,7 +22,7 @@ from .sliding import sliding
 # The rows and columns of the cells that take a seed, each from a window twice as large. The lines are for poles and
 # wires, and for floors and walls so steep that a square smears their pulse.
 _CELLS = ((2, 2), (1, 8), (8, 1), (4, 4), (8, 8))
-_PFA = 1e-6  # in a window; neighbours cannot outvote a false alarm that they share
+_PFA = 1e-5  # in a window; neighbours cannot outvote a false alarm that they share
 _HINTED_PFA = 1e-3  # a few in a hundred of these also fall where the last frame had a surface
 
 _COUNT, _EXTRA, _GHOST, _MEMBERS, _HEAD = range(5)  # a pixel's leftovers start with these, and go on with its sums
