@@ -8,11 +8,13 @@ from __future__ import annotations
 import argparse
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 
 from spadsketch import IRF, lab
 from spadsketch.lab.peers import PEERS
@@ -22,7 +24,7 @@ Sweep = Callable[..., list[lab.Result]]
 Table = Iterator[list[object]]
 
 SCALINGS = {"thesis": "thesis's split", "none": "all fraction", "shared": "shared exponent"}
-BUDGETS = (32, 40, 48, 56, 64, 80, 96, 128, 160, 224, 320)
+BUDGETS = (24, 28, 32, 40, 48, 56, 64, 80, 96, 128, 160, 224, 320)
 CLOSE = 1.05  # a word is long enough once the error is within this of the longest's
 
 
@@ -54,6 +56,7 @@ def thesis(sweep: Sweep, images: Path) -> Table:
             yield [f"1..{size}", SCALINGS[scaling], *(f"{error:.3g}" for error in errors)]
     by_word.set(xlabel="bits a word", ylabel="mean absolute error, bins")
     by_sketch.set(xlabel="bits in the sketch, with any exponent")
+    by_word.set_yticks([1, 2, 5, 10, 20, 40])
     by_word.yaxis.set_major_formatter("{x:g}")
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     figure.savefig(images / "word-length.png", dpi=100)
@@ -103,10 +106,10 @@ def peers(sweep: Sweep, images: Path) -> Table:
     scenes = [HEAD, scene(337, 1), scene(337, 0.2), scene(30, 6.82), scene(337, 1, sigma=3), SUNLIT]
     sizes = (*range(1, 9), 10, 12, 16, 20, 24, 32)
     harmonics = [*(f"planned:{size}" for size in sizes), *sizes[1:]]
-    results = sweep(scenes, lab.grid(harmonics=harmonics, bits=range(2, 9)), peers=BUDGETS)
-    lab.plot(
-        [result for result in results if result.bits_per_pixel <= BUDGETS[-1]], images / "peers.png", overwrite=True
-    )
+    designs = lab.grid(harmonics=harmonics, bits=range(2, 9))
+    results = [result for each in scenes for result in _contest(sweep, each, designs)]
+    lab.plot(results, images / "peers.png", overwrite=True)
+    Image.open(images / "peers.png").convert("RGB").quantize().save(images / "peers.png")  # a third of the size
     yield ["Scene", "RMSE", "Fourier", *PEERS, "Over the best peer"]
     for title, own in by_scene(results).items():
         for multiple in (2, 1.25):
@@ -121,10 +124,19 @@ def peers(sweep: Sweep, images: Path) -> Table:
         yield [title, *(", ".join(str(bits) for bits in BUDGETS if _wins(own, name, bits)) or "-" for name in PEERS)]
 
 
+def _contest(sweep: Sweep, scene: lab.Scene, designs: list[lab.Design]) -> list[lab.Result]:
+    """Our designs are chosen on other photons, or the best of so many would be one that was spared a gross error."""
+    tried = sweep(replace(scene, seed=1), designs)
+    best = lab.frontier(result for result in tried if result.bits_per_pixel <= BUDGETS[-1])
+    return sweep(scene, [designs[tried.index(result)] for result in best], peers=BUDGETS)
+
+
 def _bits_for(results: list[lab.Result], method: str, error: float) -> float:
-    """Between the two budgets that lie around it, so that the peers' coarser steps cost them nothing."""
-    best = lab.frontier(r for r in results if r.method == method and r.bits_per_pixel <= BUDGETS[-1])[::-1]
+    """Of a design that reaches `error`. A peer has few budgets, so it is read off between the two around it."""
+    best = lab.frontier(result for result in results if result.method == method)[::-1]
     bits, errors = [result.bits_per_pixel for result in best], np.log([result.rmse.value for result in best])
+    if method == FOURIER:
+        return min((result.bits_per_pixel for result in best if result.rmse.value <= error), default=math.inf)
     return float(np.interp(math.log(error), errors, bits, left=math.inf))
 
 

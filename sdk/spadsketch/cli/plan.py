@@ -47,7 +47,7 @@ def plan(
         fps: The frames a second that the link must carry.
         outliers: The share of the pixels, the worst, that is left out of the RMSE.
         span: The pixels that are exposed at once. All of them by default.
-        ram: The bytes that the board has for its table and sums; a Pico's by default.
+        ram: The board's free heap in bytes; a Pico's by default.
         pixels: Simulated in each draw; 10000 by default.
         seed: Of the simulation.
         output: The design to write, such as design.toml, for the --design of `flash` and `record`.

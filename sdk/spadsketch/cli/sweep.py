@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..lab import Result
 
 _NOTED_SHARE = 0.1  # of the work, between two lines in a log
-_WORTH_LISTING = 0.99  # a dearer design is listed if it takes the error down to this
+_WORTH_LISTING = 0.01  # a dearer design is listed if it takes this share off the error
 
 
 def sweep(
@@ -93,24 +93,22 @@ def sweep(
 
 
 def _best(results: list[Result], axes: dict[str, list[Any]]) -> dict[str, dict[str, str]]:
-    """For each scene, what has the least error within each number of bits."""
-    from ..lab.results import by_scene, frontier
+    """For each scene, the designs that no cheaper one matches, and the peers that beat them."""
+    from ..lab.results import FOURIER, by_scene, frontier
 
-    scenes: dict[str, dict[str, str]] = {}
+    scenes = {}
     for title, own in by_scene(results).items():
-        lines, least = scenes.setdefault(title, {}), float("inf")
-        for result in frontier(own):
-            if result.rmse.value < _WORTH_LISTING * least:
-                least = result.rmse.value
-                lines[f"{result.bits_per_pixel:.1f} bits"] = f"RMSE {least:<7.4g} {_described(result, axes)}"
+        best = frontier((result for result in own if result.method == FOURIER), gain=_WORTH_LISTING)
+        best += [result for result in frontier(own, gain=_WORTH_LISTING) if result.method != FOURIER]
+        best.sort(key=lambda result: result.bits_per_pixel)
+        scenes[title] = {f"{r.bits_per_pixel:5.1f} bits, {r.method}": _described(r, axes) for r in best}
     return scenes
 
 
 def _described(result: Result, axes: dict[str, list[Any]]) -> str:
-    settings = dict(result.settings)
-    parts = [f"{result.method}: {settings.pop('values')} x {settings.pop('bits')} bits"]
-    shown = {"harmonics", *axes, *(["degree"] if "sine" in axes else [])}
-    return ", ".join(parts + [f"{name} {value}" for name, value in settings.items() if name in shown])
+    settings, shown = result.settings, {"harmonics", *axes, *(["degree"] if "sine" in axes else [])} - {"bits"}
+    varied = "".join(f", {name} {value}" for name, value in settings.items() if name in shown)
+    return f"RMSE {result.rmse.value:<7.4g} {settings['values']} x {settings['bits']} bits{varied}"
 
 
 @contextmanager

@@ -32,7 +32,8 @@ def vectors(
     """
     from .. import lab
 
-    settings = (sketch or SketchOptions()).settings() | {"rows": 1, "cols": 1}
+    settings = (sketch or SketchOptions()).settings()
+    settings.update(rows=1, cols=1)
     if period is not None:
         settings["period"] = period
     if "bins" not in settings:

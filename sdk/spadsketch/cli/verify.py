@@ -39,6 +39,8 @@ def verify(
         if (photons, seed, baud, sketch, capture) != (None,) * 5:
             raise InputError("The vectors hold the photons and the settings of a dump; give no other options.")
         return _verify_dump(Path(source), vectors, json)
+    if Path(source).is_file() or Path(source).is_dir():
+        raise InputError("Only a board can be verified, or a bench's dump with --vectors; give a port or `virtual:`.")
 
     from ..board import verification
 

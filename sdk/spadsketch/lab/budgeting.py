@@ -29,8 +29,8 @@ class Budget:
         bytes_per_frame: On the wire: counts, exponents, words, headers, CRCs and COBS.
         bits_per_pixel: A pixel's count, exponent and words, without the packets around them.
         frames_per_second: That the link can carry, beside the board's heartbeat.
-        board_ram_bytes: The table, and the sums of the pixels that are exposed at once.
-        board_photons_per_second: That a Pico sketches, from an emulator's cycle counts and without sensor read-out.
+        board_ram_bytes: The free heap that the firmware needs, most of it for the table and the pixels exposed at once.
+        board_photons_per_second: That a Pico sketches: from an emulator's instruction counts, without read-out.
         histogram_bytes_per_frame: With bins just wide enough for a pixel's photons, and no framing.
         stamp_bytes_per_frame: With each pixel's count and its raw time stamps, and no framing.
         break_even_bins: Histograms of fewer bins than this are smaller than the sketch.
@@ -44,6 +44,7 @@ class Budget:
     board_ram_bytes: int
     fits_pico: bool
     board_photons_per_second: int
+    board_instructions_per_photon: int
     histogram_bytes_per_frame: int
     stamp_bytes_per_frame: int
     break_even_bins: float
@@ -68,6 +69,7 @@ def budget(config: Config, *, photons: float = 300, link: str | int = DEFAULT_LI
     words = EXPONENT_BITS + 2 * len(config.harmonics) * config.word_bits
     bits = counted - math.expm1(-photons) * words
     size, ram = _frame_bytes(config, bits / 8), pico.ram_bytes(config, span or config.pixels)
+    instructions = pico.instructions_per_photon(config, span or config.pixels)
     bin_bits, stamp_bits = math.ceil(math.log2(photons + 1)), math.ceil(math.log2(config.bins))
     return Budget(
         bytes_per_frame=round(size),
@@ -76,7 +78,8 @@ def budget(config: Config, *, photons: float = 300, link: str | int = DEFAULT_LI
         frames_per_second=max(rate - heartbeat / packet.HEARTBEAT_US, 0) / size,
         board_ram_bytes=ram,
         fits_pico=ram <= pico.FREE_BYTES,
-        board_photons_per_second=round(pico.photons_per_second(config)),
+        board_photons_per_second=round(pico.INSTRUCTIONS_PER_SECOND / instructions),
+        board_instructions_per_photon=round(instructions),
         histogram_bytes_per_frame=round(config.pixels * config.bins * bin_bits / 8),
         stamp_bytes_per_frame=round(config.pixels * (counted + photons * stamp_bits) / 8),
         break_even_bins=bits / bin_bits,

@@ -71,7 +71,7 @@ class CapturedScene:
         """Photons and SBR, as asked for or as the file has them."""
         sample, (kept, added) = self._sample, self._recipe()
         signal, background = kept * sample.signal, kept * sample.background + added
-        return self.photons or signal + background, self.sbr or signal / background
+        return self.photons or round(signal + background, 2), self.sbr or signal / background
 
     def draw(self) -> Trial:
         sample, (kept, added), (photons, sbr) = self._sample, self._recipe(), self.level

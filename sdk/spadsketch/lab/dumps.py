@@ -19,10 +19,9 @@ from ..stream.packed import PackedFrame
 from ..stream.packets import unseal
 from ..stream.runs import read_words
 from .designs import Datapath
-from .testbench import DESIGN, Stage, sent_stages, stages_of
+from .testbench import DESIGN, STAGES, Stage, sent_stages, stages_of
 
 MAX_BYTES = 16 << 20  # ten times the largest table
-_CHECKED = ("table", "counts", "sums", "exponents", "words", "wire")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _UNKNOWN = re.compile(r"[0-9a-f]*[xzuw-][0-9a-fxzuw-]*", re.IGNORECASE)  # Verilog's and VHDL's other logic values
 
@@ -54,12 +53,12 @@ def check_dump(dump: str | os.PathLike[str], vectors: str | os.PathLike[str]) ->
     """
     dump, vectors = Path(dump), Path(vectors)
     config, stages, names = _read_vectors(vectors)
-    if (dump if dump.is_dir() else dump.parent).samefile(vectors) and (dump.is_dir() or dump.stem in _CHECKED):
+    if (dump if dump.is_dir() else dump.parent).samefile(vectors) and (dump.is_dir() or dump.stem in STAGES):
         raise FileError(f"{dump} is the vectors themselves; give the bench's own dump.")
     paths = sorted(dump.iterdir()) if dump.is_dir() else [dump]
-    found = [(name, path) for name in _CHECKED if name in stages for path in paths if path.name.startswith(name)]
+    found = [(name, path) for name in STAGES if name in stages for path in paths if path.name.startswith(name)]
     if not found:
-        known = ", ".join(name for name in _CHECKED if name in stages)
+        known = ", ".join(name for name in STAGES if name in stages)
         raise FileError(f"{dump} holds no dump; a file's name must begin with one of {known}.")
     files = tuple(path.name for _, path in found)
     for name, path in found:

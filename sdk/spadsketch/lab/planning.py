@@ -26,6 +26,7 @@ _SIZES = (*range(1, 13), 14, 16, 20, 24, 32, 48, 64)
 _WORD_BITS = range(2, 17)
 _DIMMER = (1, 4, 16)  # harmonics planned for fewer photons have lower side lobes, which short words need
 _MOST_OUTLIERS = 0.5
+_DRAWS = 3
 _PFA = 1e-3
 
 
@@ -36,7 +37,7 @@ class Plan:
     Attributes:
         ruled_out_by: "photons", "accuracy", "memory" or "link", with a `reason`; None if nothing does.
         config, budget: Of the cheapest design that is accurate enough, also where memory or link rule it out.
-        rmse, result: What it scores on photons that took no part in the choice; `rmse` is without the outliers.
+        rmse, result: Its scores in the worst of the draws; `rmse` is without the outliers.
     """
 
     ruled_out_by: str | None = None
@@ -80,13 +81,13 @@ def plan(
 ) -> Plan:
     """Choose harmonics and word length for the fewest bytes a frame, for `smle` on pixels like the scene's.
 
-    A design passes if the upper confidence limit of its RMSE is within `rmse` bins, in each of two draws of the scene.
+    A design passes if the upper confidence limit of its RMSE is within `rmse` bins in each of three draws.
 
     Args:
         shape, link, span: As for `budget`.
         fps: The frames a second that the link must carry.
         outliers: The share of the pixels, the worst, that is left out of the RMSE.
-        ram: The bytes that the board has for its table and sums; a Pico's by default.
+        ram: The board's free heap in bytes; a Pico's by default.
     """
     for name, value in {"rmse": rmse, "fps": 1 if fps is None else fps, "ram": ram}.items():
         check_positive(name, value)
@@ -110,7 +111,7 @@ def plan(
         )
         return Plan(ruled_out_by="photons", reason=reason)
 
-    benches = [Bench(replace(scene, seed=scene.seed + draw).draw(), _PFA) for draw in range(2)]
+    benches = [Bench(replace(scene, seed=scene.seed + draw).draw(), _PFA) for draw in range(_DRAWS)]
     design = _cheapest(
         scene,
         passes=lambda design: all(score(bench, design).high <= rmse for bench in benches),
@@ -122,8 +123,8 @@ def plan(
             "gather more photons, allow more error, or leave the worst pixels out with --outliers."
         )
         return Plan(ruled_out_by="accuracy", reason=reason)
-    fresh, cost = Bench(replace(scene, seed=scene.seed + 2).draw(), _PFA), costs(design)
-    found = Plan(config=design.config(image), budget=cost, rmse=score(fresh, design), result=fresh.design(design))
+    worst, cost = max(benches, key=lambda bench: score(bench, design)), costs(design)
+    found = Plan(config=design.config(image), budget=cost, rmse=score(worst, design), result=worst.design(design))
     if cost.board_ram_bytes > ram:
         reason = (
             f"The smallest design that is accurate enough needs {cost.board_ram_bytes} bytes of RAM and the board has "

@@ -86,11 +86,11 @@ def write_csv(results: Iterable[Result], path: str | os.PathLike[str], *, overwr
         writer.writerows(rows)
 
 
-def frontier(results: Iterable[Result]) -> list[Result]:
-    """Those that have less RMSE than all that are as cheap, cheapest first."""
+def frontier(results: Iterable[Result], *, gain: float = 0) -> list[Result]:
+    """Those that have less RMSE than all that are as cheap, by more than the share `gain`; cheapest first."""
     best: list[Result] = []
     for result in sorted(results, key=lambda result: (result.bits_per_pixel, result.rmse.value)):
-        if not best or result.rmse.value < best[-1].rmse.value:
+        if not best or result.rmse.value < (1 - gain) * best[-1].rmse.value:
             best.append(result)
     return best
 
@@ -100,7 +100,7 @@ def by_scene(results: Iterable[Result]) -> dict[str, list[Result]]:
     scenes: dict[str, list[Result]] = {}
     for result in results:
         pulse = f"pulse width {result.pulse_width:.3g} in {result.bins} bins"
-        scenes.setdefault(f"{result.photons:,.6g} photons, SBR {result.sbr:.4g}, {pulse}", []).append(result)
+        scenes.setdefault(f"{result.photons:,.10g} photons, SBR {result.sbr:.4g}, {pulse}", []).append(result)
     return scenes
 
 

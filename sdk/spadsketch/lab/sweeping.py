@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import Executor, as_completed
 from itertools import groupby
 
 from ..errors import InputError
@@ -73,25 +73,38 @@ def sweep(
                 "use fewer designs, scenes or pixels, more cores, or a higher --max-hours."
             )
         _check_fit(scenes, designs)
-        kept, order, jobs = Journal(journal), [], {}
-        names = {entrant: fingerprint(entrant, pfa) for entrant in {*designs}.union(*rivals)}
-        for scene, own in zip(scenes, rivals, strict=True):
-            prefix = fingerprint(scene)
-            entrants: list[Entrant] = [*designs, *own]
-            keys = {entrant: prefix + names[entrant] for entrant in entrants}
-            order += keys.values()
-            for batch in _batches([entrant for entrant, key in keys.items() if key not in kept.results]):
-                jobs[executor.submit(evaluate, scene, batch, pfa)] = [keys[entrant] for entrant in batch]
-        done = len(order) - sum(map(len, jobs.values()))
         try:
-            progress(done, len(order))
-            for job in as_completed(jobs):
-                for key, result in zip(jobs[job], job.result(), strict=True):
-                    kept.add(key, result)
-                progress(done := done + len(jobs[job]), len(order))
+            return _run(executor, scenes, designs, rivals, pfa, Journal(journal), progress)
         finally:
             forget_scenes()
-    return [result for key in order if (result := kept.results[key])]
+
+
+def _run(
+    executor: Executor,
+    scenes: list[AnyScene],
+    designs: list[Design],
+    rivals: list[list[Rival]],
+    pfa: float,
+    journal: Journal,
+    progress: Callable[[int, int], None],
+) -> list[Result]:
+    names = {entrant: fingerprint(entrant, pfa) for entrant in {*designs}.union(*rivals)}
+    order, jobs, seen = [], {}, set(journal.results)
+    for scene, own in zip(scenes, rivals, strict=True):
+        entrants: list[Entrant] = [*designs, *own]
+        prefix = fingerprint(scene)
+        order += [prefix + names[entrant] for entrant in entrants]
+        wanted = {entrant: key for entrant in entrants if (key := prefix + names[entrant]) not in seen}
+        seen.update(wanted.values())
+        for batch in _batches(list(wanted)):
+            jobs[executor.submit(evaluate, scene, batch, pfa)] = [wanted[entrant] for entrant in batch]
+    total = len(set(order))
+    progress(done := total - sum(map(len, jobs.values())), total)
+    for job in as_completed(jobs):
+        for key, result in zip(jobs[job], job.result(), strict=True):
+            journal.add(key, result)
+        progress(done := done + len(jobs[job]), total)
+    return [result for key in order if (result := journal.results[key])]
 
 
 def check_size(scenes: int, designs: int) -> None:
@@ -109,7 +122,7 @@ def _rivals(scenes: Sequence[AnyScene], designs: Sequence[Design], peers: bool |
         payloads = sorted({round(least * (most / least) ** (step / (_BUDGETS - 1))) for step in range(_BUDGETS)})
         budgets = [[round(count_bits(scene.level[0])) + payload for payload in payloads] for scene in scenes]
     else:
-        budgets = [list(peers or ())] * len(scenes)  # type: ignore[arg-type]
+        budgets = [list(peers or ())] * len(scenes)
         for budget in budgets[0]:
             check_positive("A peer's bits a pixel", budget)
     return [[Rival(name, float(budget)) for name in PEERS for budget in own] for own in budgets]

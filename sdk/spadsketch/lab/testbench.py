@@ -27,6 +27,7 @@ from .links import check_positive
 from .stimulus import arrivals_of, cases, sums_of
 
 DESIGN = "design.toml"
+STAGES = ("table", "counts", "sums", "exponents", "words", "wire")  # that a bench computes, in order
 _BOARD = Datapath()
 
 
@@ -77,8 +78,11 @@ def write_vectors(
     for name, stage in stages.items():
         files |= {f"{name}.hex": stage.as_hex(), f"{name}.csv": stage.as_csv()}
     folder.mkdir(parents=True, exist_ok=True)
-    for name in files:
+    stale = [f"{name}.{suffix}" for name in STAGES if name not in stages for suffix in ("hex", "csv")]
+    for name in (*files, *stale):
         check_free(folder / name, overwrite=overwrite)
+    for name in stale:  # of earlier vectors, which had an exponent
+        (folder / name).unlink(missing_ok=True)
     for name, text in files.items():
         with new_file(folder / name, overwrite=overwrite) as scratch:
             scratch.write_text(text, newline="\n")

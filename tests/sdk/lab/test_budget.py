@@ -1,16 +1,19 @@
 import json
 import subprocess
 import sys
+from array import array
 
 import numpy as np
 import pytest
 
 import spadsketch as ss
-from boards import FREE_RUNNING, board_with, replay_board
+from boards import FREE_RUNNING, PICO_HEAP, board_with, replay_board
+from cortex_m0 import Chip
 from spadsketch.board import virtual
 from spadsketch.cli import main
 from spadsketch.lab.links import link_rate
 from spadsketch.stream.packets import unseal
+from spadsketch_board.sketcher import Sketcher
 from spadsketch_wire.packet import CONFIG, END
 
 
@@ -75,11 +78,33 @@ def test_break_even_is_where_the_other_forms_are_as_large():
     assert (cost.break_even_bins * 6, 8 + cost.break_even_photons * 10) == pytest.approx((76, 76))
 
 
-def test_a_scan_needs_memory_only_for_the_pixels_in_view():
-    config = ss.Config(rows=256, cols=256, bins=1024)
-    whole, row = (ss.lab.budget(config, span=span) for span in (None, 256))
+def test_memory_is_what_the_firmware_asks_for_and_a_scan_needs_less():
+    config = ss.Config(rows=64, cols=64, bins=1024)
+    whole, row = (ss.lab.budget(config, span=span) for span in (None, 64))
     assert (whole.fits_pico, row.fits_pico) == (False, True)
-    assert whole.board_ram_bytes - 4096 == 256 * (row.board_ram_bytes - 4096)
+    with board_with(FREE_RUNNING, {"bins": 1024}, PICO_HEAP) as board, pytest.raises(ss.BoardError) as refusal:
+        board.configure(rows=64, cols=64)
+    assert f"needs {whole.board_ram_bytes} bytes" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("span", "settings"),
+    [
+        (256, {"harmonics": (1, 4, 11, 25, 46, 50)}),
+        (1024, {}),
+        (1024, {"harmonics": (1, 3, 6, 10, 15, 21, 28, 36)}),
+        (64, {"word_bits": 12}),
+        (64, {"word_bits": 12, "phase_bits": 10}),
+    ],
+)
+def test_a_photon_costs_what_the_emulator_counts(span, settings):
+    config, chip = ss.Config(rows=1, cols=span, bins=4613, **settings), Chip(counting=True)
+    with chip.running(thumb=True):
+        sketcher = Sketcher(config.wire, span, 0)
+    stamps = np.random.default_rng(0).integers((4613, 1), size=(512, 2))
+    sketcher.add_stamps(array("H", stamps.ravel()), 512)
+    counted = chip.instructions.total() / 512
+    assert ss.lab.budget(config).board_instructions_per_photon == pytest.approx(counted, rel=0.1)
 
 
 def test_a_measurement_finds_a_live_sensors_frame_rate():

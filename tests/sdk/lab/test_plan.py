@@ -34,8 +34,8 @@ def test_nothing_cheaper_passes():
     cost = len(found.config.harmonics) * found.config.word_bits
     designs = ss.lab.grid(harmonics=[*range(1, 7), *(f"planned:{size}" for size in range(2, 7))], bits=range(2, 13))
     cheaper = [design for design in designs if len(design.numbers) * design.bits < cost]
-    first, second = (ss.lab.sweep(replace(SCENE, seed=seed), cheaper) for seed in (0, 1))
-    assert min(max(a.rmse.high, b.rmse.high) for a, b in zip(first, second, strict=True)) > 0.7
+    highs = [[result.rmse.high for result in ss.lab.sweep(replace(SCENE, seed=seed), cheaper)] for seed in range(3)]
+    assert found.rmse.high <= 0.7 < np.max(highs, 0).min()
 
 
 @pytest.mark.parametrize(

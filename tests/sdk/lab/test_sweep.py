@@ -46,6 +46,17 @@ def test_every_design_gets_the_same_photons():
     assert ss.lab.sweep(replace(SCENE, seed=1), ss.lab.Design(bits=16))[0].rmse != results[2].rmse
 
 
+def test_a_repeated_design_or_scene_is_computed_once_and_keeps_its_place():
+    seen = []
+    results = ss.lab.sweep([SCENE] * 2, [ss.lab.Design()] * 2, progress=lambda *at: seen.append(at))
+    assert (results, seen) == (results[:1] * 4, [(0, 1), (1, 1)])
+
+
+def test_a_scene_with_hardly_a_photon_scores_as_guesses_do():
+    results = ss.lab.sweep(replace(SCENE, photons=1e-6), ss.lab.Design(), peers=True)
+    assert [result.rmse.value for result in results] == pytest.approx([500 / 12**0.5] * len(results), rel=0.06)
+
+
 def test_a_wrapped_sum_ruins_depth_and_a_stopped_one_only_loses_photons():
     wrap, stop = ss.lab.sweep(SCENE, ss.lab.grid(accumulator_bits=14, overflow=["wrap", "stop"]))
     assert wrap.overflowed == stop.overflowed == 1

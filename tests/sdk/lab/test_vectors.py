@@ -152,3 +152,5 @@ def test_the_command_leaves_out_long_cases_and_overwrites_nothing(tmp_path, caps
     assert main([*command, "--bits", "4"]) == 1
     assert "--overwrite" in capsys.readouterr().err
     assert (tmp_path / "words.hex").read_text() == before
+    assert main([*command, "--scaling", "none", "--overwrite"]) == 0
+    assert not (tmp_path / "wire.hex").exists()

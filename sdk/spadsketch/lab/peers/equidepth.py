@@ -20,7 +20,7 @@ _NEWTON_STEPS = 3
 
 def equi_depth(light: Light, trial: Trial, size: int, bits: int) -> NDArray[np.float64]:
     """Maximum-likelihood depths from `size` quantiles of `bits` bits each."""
-    image, histograms, lit = trial.image, light.histograms, light.counts > 0
+    image, lit = trial.image, light.counts > 0
     step = image.bins / (1 << bits)
     words = np.minimum(quantiles(light, size) // step, (1 << bits) - 1)
 
@@ -29,7 +29,7 @@ def equi_depth(light: Light, trial: Trial, size: int, bits: int) -> NDArray[np.f
     crowd = same.sum(2)
     middles = (words + (np.tril(same).sum(2) - 0.5) / crowd) * step
     halves = np.minimum(step / crowd, trial.irf.width) / 4
-    edges = np.stack([middles - halves, middles + halves], 2).reshape(len(words), -1)
+    edges = np.stack([middles - halves, middles + halves], 2).reshape(len(words), 2 * size)
     edges = np.pad(edges, ((0, 0), (1, 1)), constant_values=(0, image.bins))
     between = light.counts[lit, None] / (size + 1)
     own = np.tile([-1.0, 1.0], size + 1)[:-1] * np.r_[0.5, np.ones(2 * size - 1), 0.5]
@@ -37,7 +37,7 @@ def equi_depth(light: Light, trial: Trial, size: int, bits: int) -> NDArray[np.f
 
     floor = np.diff(np.interp(edges, np.arange(image.bins + 1), np.r_[0, np.cumsum(flat_background(image))]))
     times, risen = pulse_edges(trial.irf)
-    pulse, depths = (times[0], times[1] - times[0], risen, float(image.period)), np.full(histograms.shape[0], np.nan)
+    pulse, depths = (times[0], times[1] - times[0], risen, float(image.period)), np.full(lit.size, np.nan)
     depths[lit] = _fit(edges - 0.5, photons, floor.clip(1e-12), pulse, trial.irf.width, 1 - 1 / (1 + trial.sbr))
     return depths
 

@@ -14,7 +14,6 @@ _MOST_PLACES = 2048  # of the search over the whole gate
 _MOST_ZONES = 48
 _POINTS = 97  # at which the likelihood is taken around a zone
 _MOST_COLUMNS = 32  # that take part in it
-_PIXELS_AT_ONCE = 4096
 _RIDGE = 1e-7  # sums that add up to the count have a singular covariance
 
 
@@ -100,8 +99,7 @@ def _best_match(y: NDArray, terms: NDArray, mean: NDArray, covariance: NDArray, 
     atoms = fft.irfft(fft.rfft(terms.T) * pulse, bins).T[::stride] - mean
     filters = np.linalg.solve(covariance, atoms.T)
     filters = (filters / np.sqrt(np.sum(filters * atoms.T, 0)).clip(1e-12)).astype(np.float32)
-    blocks = np.array_split(y.astype(np.float32), 1 + len(y) // _PIXELS_AT_ONCE)
-    return stride * np.concatenate([(block @ filters).argmax(1) for block in blocks])
+    return stride * (y.astype(np.float32) @ filters).argmax(1)
 
 
 def _products(rows: NDArray) -> NDArray:

@@ -14,6 +14,7 @@ from .equidepth import equi_depth
 from .linear import coarse_bins, gray_code, linear_spline
 
 _SAMPLE = 1000  # pixels on which every width is tried
+_BLOCK = 1 << 14  # pixels at once, which bounds the memory
 _TRIM = 0.99  # the finalists are the best by all errors, and by those below this quantile, which vary less
 
 
@@ -57,7 +58,8 @@ def tuned(name: str, trial: Trial, budget: float) -> Tuned | None:
     sizes, sample = peer.settings(room, trial.image.bins), Light(light.histograms[:_SAMPLE])
 
     def tried(size: int, light: Light) -> Tuned:
-        errors = trial.errors(peer.depths(light, trial, size, sizes[size]))
+        blocks = (Light(light.histograms[first : first + _BLOCK]) for first in range(0, light.counts.size, _BLOCK))
+        errors = trial.errors(np.concatenate([peer.depths(block, trial, size, sizes[size]) for block in blocks]))
         return Tuned(size, sizes[size], light.bits_per_pixel(peer.exponent_bits + size * sizes[size]), errors)
 
     first = [tried(size, sample) for size in sizes if size >= 2]
