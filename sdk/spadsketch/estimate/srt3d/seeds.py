@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel, spread
-from ..lanes import WIDTH, anywhere, counting, fill, floats, look_up, rows
+from ..lanes import WIDTH, counting, fill, floats, look_up, rows
 from ..model import Model
 from ..peaks import climb, search_tables, strongest
 from ..thresholds import level_at, peak_levels
 from . import cloud as f
-from .cloud import Layout
+from .cloud import Layout, gap
 from .evidence import residual
 from .scales import Scales
 from .sliding import sliding
@@ -22,7 +22,7 @@ from .sliding import sliding
 # The rows and columns of the cells that take a seed, each from a window twice as large. The lines are for poles and
 # wires, and for floors and walls so steep that a square smears their pulse.
 _CELLS = ((2, 2), (1, 8), (8, 1), (4, 4), (8, 8))
-_PFA = 1e-5  # in a window; neighbours cannot outvote a false alarm that they share
+_PFA = 1e-5  # in a window; neighbours seldom outvote a false alarm that they share
 _HINTED_PFA = 1e-3  # a few in a hundred of these also fall where the last frame had a surface
 
 _COUNT, _EXTRA, _GHOST, _MEMBERS, _HEAD = range(5)  # a pixel's leftovers start with these, and go on with its sums
@@ -37,37 +37,50 @@ def search_of(model: Model, few: bool, hints: NDArray[np.float32]) -> tuple:
 
 def seed(cloud: NDArray[np.float32], layout: Layout, slot: int, sketches: tuple, scales: Scales, search: tuple) -> None:
     """Offer a surface to the pixels whose `slot` is empty, where pooling finds one that no other slot holds."""
-    vacant = f.image(cloud, layout)[f.VOID, :, :, slot] > 0.5
-    if not vacant.any():
+    empty = cloud[slot, f.VOID, layout.margin : -layout.margin] > 0.5
+    needed = np.packbits(empty).reshape(layout.blocks, -1).view(f"u{WIDTH // 8}").ravel() > 0
+    blocks = np.flatnonzero(needed)
+    if not blocks.size:
         return
-    leftovers = np.empty((layout.blocks, (_HEAD + 2 * len(search[0]) + 1) * WIDTH), np.float32)
-    spread(_leave, layout.blocks, cloud, layout, slot, sketches, scales, leftovers, grain=_GRAIN // WIDTH)
-    pooled = vacant.copy()
+    leftovers = np.empty((1 + blocks.size, (_HEAD + 2 * len(search[0]) + 1) * WIDTH), np.float32)
+    leftovers[0] = 0  # what a pixel that is not pooled adds
+    spread(_leave, blocks.size, blocks, cloud, layout, slot, sketches, scales, leftovers[1:], grain=_GRAIN // WIDTH)
+
+    vacant = empty[: layout.rows * layout.cols].reshape(layout.rows, layout.cols)
+    pooled, starts = vacant.copy(), np.cumsum(needed) * leftovers.shape[1]
     for cell in _CELLS:
         before = vacant.copy()
-        arguments = cell, leftovers, pooled, search, scales, layout, cloud[slot], vacant
+        arguments = cell, (leftovers.ravel(), starts, pooled), search, scales, layout, cloud[slot], vacant
         spread(_pool, -(-layout.rows // cell[0]), *arguments, grain=-(-_GRAIN // (layout.cols * cell[0])))
         pooled = before  # one pooling behind: the pixels that a pooling misses are the surface's darkest
 
 
 @kernel
 def _leave(
-    start: int, stop: int, cloud: NDArray, layout: Layout, slot: int, sketches: tuple, scales: Scales, out: NDArray
+    start: int,
+    stop: int,
+    blocks: NDArray,
+    cloud: NDArray,
+    layout: Layout,
+    slot: int,
+    sketches: tuple,
+    scales: Scales,
+    out: NDArray,
 ) -> None:
     """Write each block's leftovers pixel by pixel. A write runs past its pixel, into what is written later."""
     size = out.shape[1] // WIDTH - 1
     points, target, block, turned = sliding(cloud), sliding(out), rows(size + 2), rows(WIDTH + 1)
     values, z = floats(block), block[_HEAD:]
-    for number in range(start, stop):
-        first = number * WIDTH
-        at = first + layout.margin
-        if anywhere(points[slot, f.VOID, at] > 0.5):
-            block[_COUNT], block[_EXTRA], block[_GHOST] = residual(first, at, slot, points, sketches, scales, z)
-            block[_MEMBERS] = fill(1.0)
-            for part in range((size - 1) // WIDTH * WIDTH, -1, -WIDTH):
-                look_up(values[part:], counting(0), turned)
-                for lane in range(WIDTH):
-                    target[number, lane * size + part] = turned[lane]
+    for index in range(start, stop):
+        first = blocks[index] * WIDTH
+        block[_COUNT], block[_EXTRA], block[_GHOST] = residual(
+            first, first + layout.margin, slot, points, sketches, scales, z
+        )
+        block[_MEMBERS] = fill(1.0)
+        for part in range((size - 1) // WIDTH * WIDTH, -1, -WIDTH):
+            look_up(values[part:], counting(0), turned)
+            for lane in range(WIDTH):
+                target[index, lane * size + part] = turned[lane]
 
 
 @inlined
@@ -75,13 +88,27 @@ def _span(start: int, side: int, reach: int, size: int) -> range:
     return range(max(start - reach, 0), min(start + side + reach, size))
 
 
+@inlined
+def _sum_window(top: int, left: int, cell: tuple, source: tuple, layout: Layout, sums: NDArray, row: int) -> None:
+    (tall, broad), (leftovers, starts, pooled), size = cell, source, sums.shape[1]
+    for part in range(0, size, WIDTH):
+        total = fill(0.0)
+        for y in _span(top, tall, tall // 2, layout.rows):
+            for x in _span(left, broad, broad // 2, layout.cols):
+                block, lane = divmod(np.uintp(y * layout.cols + x), np.uintp(WIDTH))
+                at = starts[block] + np.intp(lane) * size + part
+                total += sliding(leftovers)[
+                    np.uintp(at * pooled[np.uintp(y), np.uintp(x)])
+                ]  # a branch would be a coin toss
+        sliding(sums)[row, part] = total
+
+
 @kernel
 def _pool(
     start: int,
     stop: int,
     cell: tuple,
-    leftovers: NDArray,
-    pooled: NDArray,
+    source: tuple,
     search: tuple,
     scales: Scales,
     layout: Layout,
@@ -89,19 +116,13 @@ def _pool(
     vacant: NDArray,
 ) -> None:
     """Over rows of cells. Those that have a vacant pixel queue up until they fill the lanes."""
-    (tall, broad), (pulse, grid, levels, hinted_levels, hints) = cell, search
-    size, cols, source = leftovers.shape[1] // WIDTH - 1, layout.cols, sliding(leftovers.ravel())
+    (tall, broad), (pulse, grid, levels, hinted_levels, hints), cols = cell, search, layout.cols
+    size = _HEAD + 2 * len(pulse)
     block, peak, sums = rows(size + 1), rows(2), np.zeros((2 * WIDTH, size), np.float32)
     values, peaks, z = floats(block), floats(peak), block[_HEAD:]
-    corners, members, wanted = (
-        np.empty((WIDTH, 2), np.int64),
-        np.empty(4 * tall * broad + 1, np.uintp),
-        np.empty(cols, np.bool_),
-    )
-    queued = 0
+    corners, wanted, queued = np.empty((WIDTH, 2), np.int64), np.empty(cols, np.bool_), 0
     for top in range(start * tall, stop * tall, tall):
-        for x in range(cols):
-            wanted[x] = False
+        wanted[:] = False
         for y in _span(top, tall, 0, layout.rows):
             for x in range(cols):
                 wanted[x] |= vacant[np.uintp(y), x]
@@ -110,17 +131,8 @@ def _pool(
             while left < cols and not wanted[np.uintp(left)]:
                 left += 1
             if left < cols:
-                left, count = left & -broad, 0
-                for y in _span(top, tall, tall // 2, layout.rows):
-                    for x in _span(left, broad, broad // 2, cols):  # with no branch, which would be a coin toss
-                        pixel = y * cols + x
-                        members[np.uintp(count)] = pixel * size + (pixel & -WIDTH)
-                        count += pooled[np.uintp(y), np.uintp(x)]
-                for part in range(0, size, WIDTH):
-                    total = fill(0.0)
-                    for n in range(count):
-                        total += source[members[n] + np.uintp(part)]
-                    sliding(sums)[queued, part] = total
+                left &= -broad
+                _sum_window(top, left, cell, source, layout, sums, queued)
                 corners[queued, 0], corners[queued, 1] = top, left
                 queued, left = queued + 1, left + broad
             if queued < WIDTH and not (queued and left >= cols and top + tall == stop * tall):
@@ -136,12 +148,16 @@ def _pool(
                 clear = score > level_at(levels, photons)
                 for y in _span(corners[lane, 0], tall, 0, layout.rows):
                     for x in _span(corners[lane, 1], broad, 0, cols):
-                        seen = clear
-                        for k in range(hints.shape[2]):
-                            apart = hints[y, x, k] / scales.period - turn
-                            seen |= abs(apart - np.rint(apart)) < scales.gate
-                        if seen and vacant[y, x]:
+                        if vacant[y, x] and (clear or _hinted(hints, y, x, turn, scales)):
                             at, vacant[y, x] = layout.margin + y * cols + x, False
                             fields[f.DEPTH, at], fields[f.VOTE, at] = turn, 1
                             fields[f.BRIGHTNESS, at] = height / values[_MEMBERS, lane]
             queued = 0
+
+
+@inlined
+def _hinted(hints: NDArray[np.float32], y: int, x: int, turn: float, scales: Scales) -> bool:
+    found = False
+    for k in range(hints.shape[2]):
+        found |= abs(gap(hints[y, x, k] / scales.period - turn)) < scales.gate
+    return found
