@@ -64,7 +64,7 @@ def main(arguments: list[str] | None = None) -> int:
     except BrokenPipeError:
         return 1
     except CycloptsError as error:
-        message, status = f"{str(error).rstrip('.')}; see `spadsketch COMMAND --help`.", 2
+        message, status = str(error), 2
     except SpadsketchError as error:
         message, status = str(error), 1
     except OSError as error:
