@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -77,6 +79,8 @@ def view(
         report({"recording": str(output), "frames": recorder.frames, "losses": lost(viewer.losses)}, as_json=False)
     elif recorder:
         note("It was stopped before the first frame, so nothing was written.")
+    sys.stdout.flush()
+    os._exit(0)  # all is closed, but Python would wait for the kernels' threads, which may compile for many seconds
 
 
 def _recorder(output: Path, source: Source | list[Frame], calibration: Path | None, overwrite: bool) -> Recorder:

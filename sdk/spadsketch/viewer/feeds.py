@@ -20,7 +20,7 @@ from ..losses import Losses
 from ..sketch.windows import Window
 from ..stream.packed import PackedFrame
 
-_TICK_S = 1 / 120  # no screen shows more frames than this
+_SCREEN_S = 1 / 60  # between two pictures on a common screen
 _UNTIMED_PERIOD_S = 0.1  # for frames that carry no times
 _LONGEST_PERIOD_S = 1.0
 _TIMED_FRAMES = 6  # the first ones, which give a recording's frame rate
@@ -56,8 +56,10 @@ class Live:
     def read(self) -> None:
         """Until `close`, and then the frames that had arrived by then."""
         frames = self.board.packed()
+        pace = _SCREEN_S if self.board.info.get("waits") else 0  # a replay loses nothing, and would take a whole core
         while True:
             try:
+                time.sleep(max(0, self._arrived + pace - time.monotonic()))
                 self._keep(next(frames))
             except BoardTimeout as silence:
                 self._silence = str(silence)
@@ -75,7 +77,6 @@ class Live:
                 unseen, index = list(self._unseen), self._frames - 1
                 self._unseen.clear()
             yield _offer(self._window, map(PackedFrame.unpack, unseen), index)
-            time.sleep(_TICK_S)
 
     def status(self) -> dict[str, Any]:
         return {
@@ -160,8 +161,8 @@ class Playback:
         """Wait until another frame than `last` is due; None once closed."""
         with self._changed:
             while not self._closed:
-                self._changed.wait(_TICK_S)
                 passed = int((time.monotonic() - self._since) / period) if self._playing else 0
                 if (index := (self._start + passed) % len(self._frames)) != last:
                     return index
+                self._changed.wait(min(period, _SCREEN_S) if self._playing else None)
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ..calibration import Calibration
@@ -13,6 +14,7 @@ from ..surfaces import Surfaces
 from .feeds import Offer
 
 _SLOW_S = 0.5  # photon counts do not wait longer than this for their depths
+_UNWATCHED_S = 0.25  # between frames while no page takes them
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class Picture:
 
 
 class Fitter:
-    """`run` is the estimator's thread. Those who `offer` a frame or ask for a `picture` never wait for it."""
+    """`run` is the estimator's thread. Neither `draw_from` nor those who ask for a `picture` depend on its pace."""
 
     def __init__(self, reconstructor: Reconstructor) -> None:
         self._reconstructor = reconstructor
@@ -51,12 +53,15 @@ class Fitter:
         self._fit: Fit | None = None
         self._offers = self._fits = 0
         self._began: float | None = None
-        self._closed = False
+        self._shown = self._closed = False
 
-    def offer(self, offer: Offer) -> None:
-        with self._changed:
-            self._newest, self._offers = offer, self._offers + 1
-            self._changed.notify_all()
+    def draw_from(self, offers: Iterable[Offer]) -> None:
+        """Take each offer once the last has been shown, so that little time goes to frames that no one sees."""
+        for offer in offers:
+            with self._changed:
+                self._newest, self._offers, self._shown = offer, self._offers + 1, False
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._closed or self._shown, _UNWATCHED_S)
 
     def run(self) -> None:
         while True:
@@ -74,7 +79,11 @@ class Fitter:
         """The newest picture, after waiting up to `patience` seconds for one whose tag is not `seen`."""
         with self._changed:
             self._changed.wait_for(lambda: self._closed or self._picture().tag != seen, patience)
-            return self._picture()
+            picture = self._picture()
+            if picture.offer is self._newest:
+                self._shown = True
+                self._changed.notify_all()
+            return picture
 
     def close(self) -> None:
         with self._changed:

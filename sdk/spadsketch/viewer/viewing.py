@@ -82,7 +82,10 @@ class Viewer:
         self._server = Server(host, port, questions, {"configure": self._configure, "seek": self._seek})
         self.url = self._server.url
         self._reader = self._start(self._feed.read) if isinstance(self._feed, Live) else None
-        self._workers = [self._start(self._pass_on), self._start(self._fitter.run)]
+        self._workers = [
+            self._start(lambda: self._fitter.draw_from(self._feed.offers())),
+            self._start(self._fitter.run),
+        ]
         self._start(lambda: self._server.serve_forever(_POLL_S))
 
     @property
@@ -134,10 +137,6 @@ class Viewer:
         failure, self._failure = self._failure, None
         if failure:
             raise failure
-
-    def _pass_on(self) -> None:
-        for offer in self._feed.offers():
-            self._fitter.offer(offer)
 
     def _answer(self, query: Mapping[str, str]) -> bytes:
         seen, pixel = (

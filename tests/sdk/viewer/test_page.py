@@ -57,6 +57,9 @@ class Page:
             ]
             self.browser.get("about:blank")
 
+    def image(self, selector):
+        return self.browser.execute_script("return arguments[0].toDataURL()", self[selector])
+
     def colour(self, selector, row, col):
         return self._spot(selector, row, col)[2]
 
@@ -80,11 +83,11 @@ def page():
 def test_a_clicked_pixel_shows_its_own_range_and_fit(page):
     with page.showing([packed().unpack()]) as viewer:
         assert page["#points"].text == "48 points"
-        before = page.browser.execute_script("return arguments[0].toDataURL()", page["#match"])
+        before = page.image("#match")
         page.click("#distance .image", 1, 6)
         page.says("#pixel", "Row 1, column 6")
         assert float(page.says("#surfaces", r"^([\d.]+) ± [\d.]+ m")[1]) == pytest.approx(445 * BIN_M, abs=0.03)
-        assert page.browser.execute_script("return arguments[0].toDataURL()", page["#match"]) != before
+        assert page.image("#match") != before
         page["body"].send_keys(Keys.DOWN)
         page.says("#pixel", "Row 2, column 6")
         loaded = page.browser.execute_script("return performance.getEntriesByType('resource').map((each) => each.name)")
@@ -99,6 +102,15 @@ def test_a_clicked_point_chooses_its_pixel(page):
         assert page.colour("#intensity .image", 0, 0) == [0x8A] * 3  # lost pixels are grey, not dark
         page["#cloud"].click()  # a lone point is framed in the middle
         page.says("#pixel", "Row 5, column 2")
+
+
+def test_the_cloud_turns_and_is_reset(page):
+    with page.showing([packed().unpack()]):
+        home = page.image("#cloud")
+        ActionChains(page.browser).drag_and_drop_by_offset(page["#cloud"], 80, 20).perform()
+        until(lambda: page.image("#cloud") != home)
+        page["#home"].click()
+        until(lambda: page.image("#cloud") == home)
 
 
 def test_a_recording_plays_and_scrubs_on_a_steady_scale(page, tmp_path):
@@ -178,8 +190,10 @@ def test_a_frozen_tab_costs_the_recording_nothing_and_thaws_at_the_newest_frame(
             try:
                 page.browser.get(url := process.stdout.readline().strip())
                 recorded()
+                page.browser.execute_script("document.onfreeze = () => (window.froze = true)")
                 goal = freeze()
                 become("active")
+                assert page.browser.execute_script("return window.froze")
                 until(lambda: recorded() > goal)
                 goal = freeze()
             finally:

@@ -130,7 +130,7 @@ def test_settings_that_the_calibration_did_not_measure_are_refused():
 
 def test_settings_that_the_estimator_refuses_can_be_taken_back():
     with live() as (_, viewer):
-        assert request(viewer.url, "configure", {"harmonics": "400,450", "bits": 8})[0] == 200
+        assert request(viewer.url, "configure", {"harmonics": "400,451", "bits": 8})[0] == 200
         assert "no energy" in until(lambda: viewer.picture().fit.refusal)
         request(viewer.url, "configure", {"harmonics": "10", "bits": 8})
         found = until(lambda: viewer.picture().fit.found)

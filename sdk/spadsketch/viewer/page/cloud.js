@@ -1,14 +1,16 @@
 // The point cloud, drawn through a depth buffer of its own: that needs no GPU, and tells which point was clicked.
 // Points stand in the sensor's frame: x to the right, y down, z forward.
 
-import { THEME, blank, stroke, ticks } from "./dom.js";
+import { THEME, blank, stroke } from "./dom.js";
+import { sampled, ticks } from "./numbers.js";
 
 const VIEWS = { home: { yaw: -0.3, pitch: 0.25 }, front: { yaw: 0, pitch: 0 }, top: { yaw: 0, pitch: Math.PI / 2 } };
 const UNMOVED = { zoom: 1, right: 0, down: 0 };
 const EYE = 2.4; // from the scene's centre, in its radii
-const FILL = 0.84; // of the canvas, when the camera frames the points
+const FILL = 0.8; // of the canvas, when the camera frames the points
 const FRAMED = 500; // points that stand for all in that
 const LARGEST_RADIUS = 7; // of a point, in CSS pixels
+const LABEL_PIXELS = [56, 14]; // across and down
 const CLICK_PIXELS = 4; // a pointer that moves further is dragging
 
 export class Cloud {
@@ -77,7 +79,7 @@ export class Cloud {
       }
     }
     pen.globalCompositeOperation = "destination-over";
-    drawFloor(pen, camera, this.#box, scene.unit);
+    drawFloor(pen, camera, this.#box, scene.unit, width);
     return count;
   }
 
@@ -101,8 +103,8 @@ export class Cloud {
       if (depth <= 0) continue;
       const u = Math.round(centreX + (reach * (r[0] * x + r[1] * y + r[2] * z + r[3])) / depth);
       const v = Math.round(centreY + (reach * (d[0] * x + d[1] * y + d[2] * z + d[3])) / depth);
-      const radius = Math.min(LARGEST_RADIUS * ratio, 0.45 + (spacing * Math.abs(z)) / depth), whole = Math.floor(radius);
-      const colour = colourOf(index);
+      const radius = Math.min(LARGEST_RADIUS * ratio, 0.45 + (spacing * Math.abs(z)) / depth);
+      const whole = Math.floor(radius), colour = colourOf(index);
       for (let row = Math.max(0, v - whole); row <= Math.min(height - 1, v + whole); row++) {
         const half = Math.floor(Math.sqrt(radius * radius - (row - v) * (row - v)));
         const last = row * width + Math.min(width - 1, u + half);
@@ -164,8 +166,8 @@ function boxOf({ points, distance }, scale, key) {
   });
   if (!inside.length) return null;
   const radius = Math.max(Math.hypot(...high.map((end, axis) => end - low[axis])), scale.high - scale.low) / 2;
-  const stride = Math.ceil(inside.length / FRAMED), centre = high.map((end, axis) => (end + low[axis]) / 2);
-  const sample = inside.filter((_, k) => k % stride === 0).map((index) => points.slice(3 * index, 3 * index + 3));
+  const centre = high.map((end, axis) => (end + low[axis]) / 2);
+  const sample = sampled(inside, FRAMED).map((index) => points.slice(3 * index, 3 * index + 3));
   return { key, low, high, centre, radius, sample, spread: spread || 1 };
 }
 
@@ -186,7 +188,8 @@ function cameraOf({ yaw, pitch, zoom, right, down }, { centre, radius }, width, 
   const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
   const directions = [[cy, 0, -sy], [-sp * sy, cp, -sp * cy], [cp * sy, sp, cp * cy]];
   const axes = directions.map((axis, k) => [...axis, (k === 2 ? EYE * radius : 0) - dot(axis, centre)]);
-  const focal = 0.5 * EYE * zoom * Math.min(width, height), middle = [width / 2 + right * zoom, height / 2 + down * zoom];
+  const focal = 0.5 * EYE * zoom * Math.min(width, height);
+  const middle = [width / 2 + right * zoom, height / 2 + down * zoom];
   const project = (...point) => {
     const [x, y, depth] = axes.map((axis) => dot(axis, point) + axis[3]);
     return depth > 0 ? [middle[0] + (focal * x) / depth, middle[1] + (focal * y) / depth] : null;
@@ -195,19 +198,22 @@ function cameraOf({ yaw, pitch, zoom, right, down }, { centre, radius }, width, 
 }
 
 /** A grid under the points, with the z of its lines. */
-function drawFloor(pen, { project }, { low, high, radius }, unit) {
+function drawFloor(pen, { project }, { low, high, radius }, unit, width) {
   const margin = radius / 8, y = high[1], lines = [];
   const [left, right, near, far] = [low[0] - margin, high[0] + margin, low[2] - margin, high[2] + margin];
   const longest = Math.max(right - left, far - near);
   let labelled = null;
-  Object.assign(pen, { fillStyle: THEME.faint, textAlign: "center" });
+  pen.fillStyle = THEME.faint;
   for (const z of ticks(near, far, (10 * (far - near)) / longest)) {
-    const end = project(right + margin / 2, y, z);
-    lines.push([project(left, y, z), project(right, y, z)]);
-    if (!end || (labelled && Math.abs(end[0] - labelled[0]) < 48 && Math.abs(end[1] - labelled[1]) < 14)) continue;
-    pen.fillText(`${z} ${unit}`, end[0] + 6, end[1] + 8);
+    const stops = Array.from({ length: 33 }, (_, k) => project(right + (k / 32) * (left - right), y, z));
+    const end = stops.find((stop) => stop && stop[0] > 0 && stop[0] < width - LABEL_PIXELS[0]);
+    lines.push([stops[0], stops.at(-1)]);
+    if (!end || (labelled && LABEL_PIXELS.every((size, axis) => Math.abs(end[axis] - labelled[axis]) < size))) continue;
+    pen.fillText(`${z} ${unit}`, end[0] + 4, end[1] + 4);
     labelled = end;
   }
-  for (const x of ticks(left, right, (10 * (right - left)) / longest)) lines.push([project(x, y, near), project(x, y, far)]);
+  for (const x of ticks(left, right, (10 * (right - left)) / longest)) {
+    lines.push([project(x, y, near), project(x, y, far)]);
+  }
   stroke(pen, THEME.line, lines.filter((line) => line.every(Boolean)));
 }

@@ -1,4 +1,5 @@
-// Text reaches the page only through `write`, so a name from a board or a file can never become markup.
+// The document and its canvases. Text is only ever set as `textContent`, so a name from a board or a file
+// can never become markup.
 
 export const element = (id) => document.getElementById(id);
 
@@ -35,20 +36,4 @@ export function stroke(pen, colour, lines, width = 1) {
   for (const line of lines) line.forEach(([x, y], k) => (k ? pen.lineTo(x, y) : pen.moveTo(x, y)));
   Object.assign(pen, { strokeStyle: colour, lineWidth: width, lineJoin: "bevel" });
   pen.stroke();
-}
-
-/** 1, 2 or 5 times a power of ten, and at least `least`. */
-export function roundStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * [1, 2, 5, 10].find((factor) => factor * power >= least);
-}
-
-/** Without the last digits that binary fractions leave. */
-export const tidy = (value) => Number(value.toPrecision(8));
-
-/** Round values from `low` to `high`, at most about `count`. */
-export function ticks(low, high, count) {
-  const step = roundStep((high - low) / count), values = [];
-  for (let k = Math.ceil(low / step); k * step <= high; k++) values.push(tidy(k * step));
-  return values;
 }

@@ -1,6 +1,7 @@
 // The heading, the messages and the figures at the foot: all that says how the source and the estimator are doing.
 
 import { announce, element, write } from "./dom.js";
+import { number } from "./numbers.js";
 
 const RATE_S = 2; // rates are taken over this long
 const STALE_S = 1; // a fit that takes longer is worth a word
@@ -32,15 +33,15 @@ export function showHealth(head, shown) {
   const rates = ratesOf({ clock: head.clock_s, frames: source.frames, bytes: source.bytes, shown });
   const lost = Object.entries(source.losses).filter(([, count]) => count);
   const losses = lost.map(([kind, count]) => `${number(count)} ${LOSSES[kind] ?? kind}`).join(", ");
-  const config = frame?.config;
+  const config = frame?.config, words = config?.word_bits ? `${config.word_bits} bits` : "floats";
   showFigures([
-    source.live && ["Board", `${number(rates.frames, 1)} frames/s`],
+    source.live && [head.info.chip === "virtual" ? "Virtual board" : "Board", `${number(rates.frames, 1)} frames/s`],
     source.live && ["Link", `${number(rates.bytes / 1000, 1)} kB/s`],
     source.live && ["Last frame", `${number(source.quiet_s, 1)} s ago`],
-    ["Page", `${number(rates.shown, 1)} frames/s`],
+    (source.live || source.playing) && ["Page", `${number(rates.shown, 1)} frames/s`],
     fit && ["Fit", `${number(1000 * fit.seconds, 1)} ms`],
     config && ["Image", `${config.rows} × ${config.cols}, ${number(config.bins)} bins`],
-    config && ["Sketch", `${config.harmonics.length} harmonics, ${config.word_bits || "float"} bits`],
+    config && ["Sketch", `${config.harmonics.length} harmonics, ${words}`],
     frame?.covered > 1 && ["Window", `${frame.covered} frames`],
     fit?.sigma_bins && ["Pulse", `σ ${number(fit.sigma_bins, 1)} bins`],
     frame && ["Lost pixels", number(frame.lost), frame.lost ? "bad" : "good"],
@@ -66,7 +67,8 @@ function notice({ frame, fit, busy_s }) {
   if (busy_s > STALE_S && !(fit?.seconds > busy_s / 2)) {
     return `Fitting for ${number(busy_s)} s. The first run compiles the estimator; the intensity does not wait for it.`;
   }
-  return fit && !fit.refusal && !fit.sigma_bins && "No pulse stands out of the background yet; --window or --sigma may help.";
+  const dark = fit && !fit.refusal && !fit.sigma_bins;
+  return dark && "No pulse stands out of the background yet; --window or --sigma may help.";
 }
 
 function ratesOf(now) {
@@ -77,7 +79,8 @@ function ratesOf(now) {
 }
 
 function showFigures(figures) {
-  const node = (tag, textContent, className = "") => Object.assign(document.createElement(tag), { textContent, className });
+  const node = (tag, textContent, className = "") =>
+    Object.assign(document.createElement(tag), { textContent, className });
   const groups = figures.filter(Boolean).map(([name, value, mood]) => {
     const group = node("div", "");
     group.append(node("dt", name), node("dd", value, mood));
@@ -85,6 +88,3 @@ function showFigures(figures) {
   });
   element("health").replaceChildren(...groups);
 }
-
-const FORMATS = [0, 1].map((digits) => new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }));
-export const number = (value, digits = 0) => FORMATS[digits].format(value);

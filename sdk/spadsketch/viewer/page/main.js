@@ -3,8 +3,9 @@
 import { Cloud } from "./cloud.js";
 import { showControls } from "./controls.js";
 import { element, write } from "./dom.js";
-import { number, showDisconnected, showHealth } from "./health.js";
+import { showDisconnected, showHealth } from "./health.js";
 import { Image } from "./image.js";
+import { number } from "./numbers.js";
 import { drawMatch, drawParts } from "./plots.js";
 import { Scale } from "./scale.js";
 
@@ -59,41 +60,42 @@ function draw() {
   stale = false;
   const { counts, distance, points } = arrays;
   if (!counts) return;
-  const { config } = head.frame, { unit, surfaces } = head.fit ?? {}, list = element("surface");
+  const { frame: { config }, fit, pixel } = head, { unit, surfaces } = fit ?? {}, list = element("surface");
   if (distance && list.length !== surfaces) {
     list.replaceChildren(...ORDINALS.slice(0, surfaces).map((name) => new Option(name)));
     list.hidden = surfaces === 1;
   }
   const surface = list.selectedIndex;
-  write(element("quantity"), unit === "bins" ? "Depth" : "Range");
-  images.distance.draw(config, (pixel) => (distance ? distance[pixel * surfaces + surface] : NaN), counts, chosen);
-  images.intensity.draw(config, (pixel) => counts[pixel], counts, chosen);
+  images.distance.draw(config, (index) => (distance ? distance[index * surfaces + surface] : NaN), counts, chosen);
+  images.intensity.draw(config, (index) => counts[index], counts, chosen);
 
   const colourOf = {
     distance: (index) => scales.distance.colour(distance[index]),
     intensity: (index) => scales.intensity.colour(counts[Math.floor(index / surfaces)]),
   }[element("colouring").value];
-  const ringed = chosen ? Array.from({ length: surfaces }, (_, k) => (chosen[0] * config.cols + chosen[1]) * surfaces + k) : [];
+  const first = chosen && (chosen[0] * config.cols + chosen[1]) * surfaces;
+  const ringed = chosen ? Array.from({ length: surfaces }, (_, k) => first + k) : [];
   const scene = points && { points, distance, unit, side: Math.max(config.rows, config.cols) };
-  write(element("points"), `${number(cloud.draw(scene, scales.distance, colourOf, ringed))} points`);
-  drawPixel();
-}
-
-function drawPixel() {
-  const { pixel, fit } = head;
-  write(element("pixel"), pixel ? `Row ${pixel.at[0]}, column ${pixel.at[1]}` : "Pixel");
-  write(element("surfaces"), pixel ? describe(pixel, fit.unit) : "Click one in an image or in the cloud.");
-  drawMatch(element("match"), arrays, pixel?.surfaces, fit?.unit);
+  const count = cloud.draw(scene, scales.distance, colourOf, ringed);
+  drawMatch(element("match"), arrays, pixel?.surfaces, unit);
   drawParts(element("parts"), arrays, fit?.harmonics);
+
+  // Text comes last: a canvas that was measured after it would cost another layout.
+  write(element("quantity"), unit === "bins" ? "Depth" : "Range");
+  write(element("points"), `${number(count)} points`);
+  write(element("pixel"), pixel ? `Row ${pixel.at[0]}, column ${pixel.at[1]}` : "Pixel");
+  write(element("surfaces"), pixel ? describe(pixel, unit) : "");
 }
 
 function describe({ photons, surfaces }, unit) {
   if (photons === null) return "lost on the way";
-  const found = surfaces.map(([distance, std, signal]) => {
+  if (!surfaces.length) return `no surface · ${number(photons)} photons`;
+  const places = surfaces.map(([distance, std]) => {
     const digits = Math.max(0, Math.min(6, 1 - Math.floor(Math.log10(std || 1))));
-    return `${distance.toFixed(digits)} ± ${std?.toFixed(digits)} ${unit} from ${number(signal)}`;
+    return `${distance.toFixed(digits)} ± ${std?.toFixed(digits)}`;
   });
-  return `${found.join(", ") || "no surface"} ${found.length ? "of" : "in"} ${number(photons)} photons`;
+  const signals = surfaces.map(([, , signal]) => number(signal));
+  return `${places.join(", ")} ${unit} · signal ${signals.join(", ")} · ${number(photons)} photons`;
 }
 
 /** The next message, as `message.py` writes it. */

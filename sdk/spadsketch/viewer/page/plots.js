@@ -1,6 +1,7 @@
 // The chosen pixel: its sketch and fit along the ray, and harmonic by harmonic.
 
-import { THEME, blank, roundStep, stroke, ticks } from "./dom.js";
+import { THEME, blank, stroke } from "./dom.js";
+import { roundStep, ticks } from "./numbers.js";
 
 const MARGIN = { left: 38, right: 8, top: 18, bottom: 18 };
 const held = new Map(); // each canvas's top value
@@ -9,7 +10,8 @@ const held = new Map(); // each canvas's top value
 export function drawMatch(canvas, arrays, surfaces, unit) {
   const { pixel_distance: distance, pixel_match: measured, pixel_fitted_match: fitted } = arrays;
   if (!distance) return void blank(canvas);
-  const top = steadyTop(canvas, measured), span = [distance[0], distance.at(-1)];
+  const top = steadyTop(canvas, [...measured, ...fitted].map((value) => Math.max(value, -2 * value)));
+  const span = [distance[0], distance.at(-1)];
   const { pen, x, y, width } = axes(canvas, "Share of the photons that one surface explains", span, [-top / 2, top]);
   for (const tick of ticks(...span, width / 80)) label(pen, `${tick} ${unit}`, x(tick), y(-top / 2));
   stroke(pen, THEME.faint, surfaces.map(([at]) => [[x(at), y(top)], [x(at), y(-top / 2)]]));

@@ -1,8 +1,10 @@
 // A colour scale that holds still, so that a colour means the same from one frame to the next.
 
-import { roundStep, tidy, write } from "./dom.js";
+import { write } from "./dom.js";
+import { roundStep, sampled, tidy } from "./numbers.js";
 
-const SAMPLES = 1000; // the fewest values that decide the span of a large image
+const SAMPLES = 2000; // values that decide the span
+const LOOK_MS = 200; // between two looks at the values
 const PATIENCE_MS = 1500; // the scale moves only after it has been wrong for this long
 
 export class Scale {
@@ -11,6 +13,7 @@ export class Scale {
   #unit = null;
   #bulk = null;
   #suitedAt = 0;
+  #lookedAt = 0;
 
   /** `colours` holds 256 of RGBA. `changed` is called when the user moves the scale. */
   constructor(root, colours, changed, { fromZero = false } = {}) {
@@ -46,6 +49,8 @@ export class Scale {
 
   /** Takes note of the values on show, and says whether the scale has moved. */
   follow(values, unit, now) {
+    if (unit === this.#unit && now - this.#lookedAt < LOOK_MS) return false;
+    this.#lookedAt = now;
     this.#bulk = bulk(values, this.fromZero);
     if (this.#bulk && unit !== this.#unit) {
       write(this.label, (this.#unit = unit));
@@ -72,10 +77,8 @@ export class Scale {
 
 /** From the 2nd to the 98th percentile, so that stray values do not take the scale; null if there is no value. */
 function bulk(values, fromZero) {
-  const finite = [], stride = 1 + 12 * Math.floor(values.length / SAMPLES / 12); // meets each of up to 4 surfaces
-  for (let k = 0; k < values.length; k += stride) if (Number.isFinite(values[k])) finite.push(values[k]);
-  if (!finite.length) return null;
-  const sample = Float32Array.from(finite).sort();
+  const sample = Float32Array.from(sampled(values.filter(Number.isFinite), SAMPLES)).sort();
+  if (!sample.length) return null;
   const [low, high] = [0.02, 0.98].map((share) => sample[Math.round(share * (sample.length - 1))]);
   if (fromZero) return [0, Math.max(high, 1)];
   const lack = Math.max(0, (Math.abs(high) || 1) / 20 - (high - low)) / 2; // or a flat wall would show only its noise
