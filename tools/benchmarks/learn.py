@@ -53,10 +53,10 @@ def exact_trial(n: int, size: int, seed: int, solver: str = "projected", project
 
 def transition() -> Rows:
     for solver, projection in (("projected", "gaussian"), ("alternating", "gaussian"), ("projected", "srht")):
-        for multiple in (1, 2):
+        for multiple in (0.5, 0.6, 0.75, 1, 2) if (solver, projection) == ("projected", "gaussian") else (1, 2):
             errors = np.array(
                 [
-                    [exact_trial(n, multiple * n * (n + 1), seed, solver, projection) for seed in range(100)]
+                    [exact_trial(n, round(multiple * n * (n + 1)), seed, solver, projection) for seed in range(100)]
                     for n in range(2, 9)
                 ]
             )

@@ -67,7 +67,7 @@ class CumulantSketch(RunningSketch):
     """`size` random projections of the samples' fourth moments, from which `ica` unmixes them.
 
     Args:
-        size: 2n(n + 1) for n channels by default, which is enough.
+        size: 4n(n + 1) for n channels by default. Half as many pin exact cumulants down, but lose accuracy on samples.
         projection: "gaussian", or "srht" for a subsampled randomised Hadamard transform.
         whitened: The samples, taken all together, have zero mean and unit covariance. Otherwise the sketch also keeps
             their moments up to the third, with which it centres and whitens them afterwards.
@@ -83,7 +83,7 @@ class CumulantSketch(RunningSketch):
         whitened: bool = False,
     ) -> None:
         self.channels = whole(channels, "channels", 2, MAX_CHANNELS)
-        self.size = 2 * channels * (channels + 1) if size is None else whole(size, "size", 1)
+        self.size = 4 * channels * (channels + 1) if size is None else whole(size, "size", 1)
         self.whitened = whitened
         check_choice(projection, "projection", _PROJECTIONS)
         self._terms, self._space = monomials(self.channels, 4), quartics(self.channels)

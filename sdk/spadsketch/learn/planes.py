@@ -11,7 +11,7 @@ from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import LinAlgError, eigh
+from scipy.linalg import LinAlgError, block_diag, eigh, null_space
 from scipy.optimize import least_squares
 
 from ..errors import InputError
@@ -22,7 +22,10 @@ from .running import RunningSketch
 MAX_SUBSPACES = 8  # moments of degree 16 are the last that double precision resolves
 _STARTS = 20
 _ROUNDING = 1e-11  # a mean squared distance that is zero, for points of unit spread
+_NUDGE = 1e-6  # for a slope by differences
 _THICKEST = 0.1  # points further from their planes than this share of their spread are not on planes
+_MAX_ANGLE_STD = math.radians(3)
+_LEAST_POINTS = 8  # to each unknown, for their noise to show
 _GAP = 2.0  # the ratio of mean squared distances at which one fit is clearly better than another
 
 
@@ -54,7 +57,7 @@ def gpca(sketch: VeroneseSketch, *, offsets: bool = False) -> NDArray[np.float64
     With `offsets`, the planes may lie anywhere, and a last column holds their distances: `normal @ x == distance`.
 
     Raises:
-        InputError: The points do not single out that many planes.
+        InputError: The points do not single out that many planes, or leave a normal uncertain by over 3 degrees.
     """
     moments = sketch.averages() if offsets else sketch.terms.moved(sketch.averages(), sketch.mean)
     cloud = _Cloud(sketch, moments, offsets)
@@ -66,7 +69,9 @@ def gpca(sketch: VeroneseSketch, *, offsets: bool = False) -> NDArray[np.float64
         if thickness < 1.1 * cloud.best:
             break
     fewer = [cloud.thickness(np.delete(planes, k, 0)) for k in range(len(planes)) if len(planes) > 1]
-    if thickness > min(_GAP * cloud.best, _THICKEST**2) or _GAP * thickness > min([cloud.runner_up, *fewer]):
+    if thickness > min(_GAP * cloud.best, _THICKEST**2) or any(other < _GAP * thickness for other in fewer):
+        raise cloud.refusal
+    if not cloud.largest_angle_std(planes, thickness, sketch.count) < _MAX_ANGLE_STD:
         raise cloud.refusal
     planes /= np.linalg.norm(planes[:, 1:], axis=1, keepdims=True)
     normals = planes[:, 1:]
@@ -97,28 +102,27 @@ class _Cloud:
         self._gradients = self._terms.gradients()
         self._values = moments[products]
         self._slopes = sum(part.T @ moments[products] @ part for part in self._gradients)
-        distances, _ = self._spectrum(self._values)
-        self.best, self.runner_up = max(distances[0], _ROUNDING), distances[1]
+        self.best = max(self._closest(self._values)[0], _ROUNDING)
 
         # Noise bends that fit. Take as much of it out of the moments as leaves the best polynomial at distance zero.
         noise = 0.0
         for _ in range(8):
             clean = terms.blurred(moments, -noise)[products]
-            distances, self._polynomial = self._spectrum(clean)
-            noise += distances[0]
+            distance, self._polynomial = self._closest(clean)
+            noise += distance
         strengths, axes = np.linalg.eigh(clean[self._used, self._used])
         self._root = (axes * np.sqrt(np.maximum(strengths, 0))).T
 
-    def _spectrum(self, values: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The least mean squared distances, rising, and the polynomial of the first."""
+    def _closest(self, values: NDArray) -> tuple[float, NDArray[np.float64]]:
+        """The least mean squared distance, and its polynomial."""
         used = (self._used, self._used)
         try:  # the constant has no gradient, so the sum of both matrices stands in the denominator
-            shares, vectors = eigh(values[used], (values + self._slopes)[used], subset_by_index=(0, 1))
+            (share,), vectors = eigh(values[used], (values + self._slopes)[used], subset_by_index=(0, 0))
         except LinAlgError:
             raise self.refusal from None
         polynomial = np.zeros(len(self._terms))
         polynomial[self._used] = vectors[:, 0]
-        return shares / (1 - shares), polynomial
+        return share / (1 - share), polynomial
 
     def _product(self, planes: NDArray) -> NDArray[np.float64]:
         """The polynomial of the planes, scaled to a gradient of unit mean square."""
@@ -129,6 +133,29 @@ class _Cloud:
         """The mean squared distance of the points from the planes."""
         polynomial = self._product(planes)
         return max(polynomial @ self._values @ polynomial, _ROUNDING)
+
+    def largest_angle_std(self, planes: NDArray, thickness: float, count: int) -> float:
+        """The standard error of the least certain normal, from the points' noise or from what noise cannot explain.
+
+        Noise leaves the best polynomial a product of planes. Stray points and a missing plane do not.
+        """
+        planes = planes / np.linalg.norm(planes[:, 1:], axis=1, keepdims=True)
+        residual, free = self._residual(planes), planes.shape[1] - 2 + self._offsets
+        unknowns = len(planes) * free
+        if count < (_LEAST_POINTS if thickness > _ROUNDING else 2) * unknowns:
+            return math.inf
+        # A plane's ways to turn, and last its way to shift.
+        ways = [block_diag(null_space(plane[None, 1:]), 1)[np.r_[-1, : plane.size - 1], :free] for plane in planes]
+        moves = block_diag(*ways).T.reshape(unknowns, *planes.shape)
+        slopes = np.array([self._residual(planes + _NUDGE * move) - residual for move in moves]) / _NUDGE
+        directions, strengths, _ = np.linalg.svd(slopes, full_matrices=False)
+        spread = np.square(directions / np.maximum(strengths, _ROUNDING)).sum(1).reshape(len(planes), free)
+        noise = max(thickness / (count - unknowns), residual @ residual / max(residual.size - 1 - unknowns, 1))
+        return math.sqrt(noise * spread[:, : planes.shape[1] - 2].sum(1).max())
+
+    def _residual(self, planes: NDArray) -> NDArray[np.float64]:
+        """A vector whose squared length is the `thickness` that is left without noise."""
+        return self._root @ self._product(planes)[self._used]
 
     def factors(self, rng: np.random.Generator) -> NDArray[np.float64]:
         """Where a random line meets the polynomial's zeros, its gradient is the normal of each plane in turn."""
@@ -154,7 +181,7 @@ class _Cloud:
 
         def residual(flat: NDArray) -> NDArray:
             lengths = np.square(planes_of(flat)).sum(1)  # free otherwise
-            return np.append(self._root @ self._product(planes_of(flat))[self._used], 1e-2 * (lengths - 1))
+            return np.append(self._residual(planes_of(flat)), 1e-2 * (lengths - 1))
 
         start = planes / np.linalg.norm(planes, axis=1, keepdims=True)
         return planes_of(least_squares(residual, start[:, 1 - self._offsets :].ravel(), method="lm").x)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from ..errors import InputError
-from .checks import check_matrix_size, whole
+from .checks import MAX_MATRIX, check_matrix_size, whole
 from .running import RunningSketch
 
 _CHUNK = 1 << 20  # projections at a time
-_STARTS = 5
-_MAX_MISFIT = 0.2  # as a share of what the projections vary by; a fit that far out has components some 10 degrees out
+_MAX_COMPLETE = 64  # dimensions up to which the whole covariance is solved for; that takes seconds here
+_STARTS = 3
+_STEPS = 50
+_INNER_STEPS = 10
+_MAX_ANGLE = 0.05  # radians
 
 
 class CovarianceSketch(RunningSketch):
@@ -46,39 +49,75 @@ class CovarianceSketch(RunningSketch):
 def pca(sketch: CovarianceSketch) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The (components, dimension) principal directions and the variance along each, the largest first.
 
-    The covariance is taken to be of low rank, plus equal noise in every direction.
+    Unless the sketch is large enough to give the whole covariance, that is taken to be of low rank, plus equal noise in
+    every direction.
 
     Raises:
-        InputError: The sketch is too small, or no such covariance fits it.
+        InputError: The sketch is too small, or leaves a direction uncertain by more than 3 degrees.
     """
     directions, rank, dimension = sketch.directions, sketch.components, sketch.mean.size
-    unknowns = rank * dimension - rank * (rank - 1) // 2 + 1
-    if sketch.size < 2 * unknowns:
+    entries, unknowns = dimension * (dimension + 1) // 2, rank * dimension - rank * (rank - 1) // 2 + 1
+    complete = dimension <= _MAX_COMPLETE and entries <= sketch.size <= MAX_MATRIX // entries
+    if sketch.size < 2 * unknowns and not complete:
         raise InputError(f"A size of {sketch.size} is too small for {rank} components; use {6 * rank * dimension}.")
     measured = sketch.averages()
-    scale = measured.std()
-    if scale <= 1e-9 * measured.mean():
+    if measured.std() <= 1e-9 * measured.mean():
         raise InputError("The samples vary alike in every direction, so they have no principal components.")
-
-    def cost(flat: NDArray) -> tuple[float, NDArray]:
-        """Noise adds the same to every projection, so the residual's mean does not count."""
-        along = directions @ flat.reshape(dimension, rank)
-        residual = np.square(along).sum(1) - measured / scale
-        residual -= residual.mean()
-        return np.mean(residual**2), (4 / sketch.size * directions.T @ (residual[:, None] * along)).ravel()
+    if complete:
+        variances, axes = np.linalg.eigh(_covariance(directions, measured))
+        return axes.T[::-1][:rank], variances[::-1][:rank]
 
     rng = np.random.default_rng(0)
     for _ in range(_STARTS):
-        start = rng.standard_normal(dimension * rank)
-        found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-15, "gtol": 1e-11})
-        misfit = np.sqrt(found.fun * sketch.size / (sketch.size - unknowns))
-        if misfit < _MAX_MISFIT:
+        axes, strengths, residual = _low_rank(directions, measured, rng.standard_normal((dimension, rank)))
+        # Turning an axis by one radian changes the projections by 2 * strength / dimension, and it can turn in
+        # `dimension` ways.
+        blur = residual.std() * np.sqrt(dimension**3 * sketch.size) / (2 * (sketch.size - unknowns))
+        if blur < _MAX_ANGLE * strengths[-1]:
+            return axes.T, strengths + residual.mean()
+    raise InputError(
+        f"The sketch does not pin {rank} components down, because the samples have more or fewer above their noise; "
+        "ask for that number, or use a larger size."
+    )
+
+
+def _covariance(directions: NDArray, measured: NDArray) -> NDArray[np.float64]:
+    i, j = np.triu_indices(directions.shape[1])
+    half = np.zeros((directions.shape[1],) * 2)
+    half[i, j] = np.linalg.lstsq(directions[:, i] * directions[:, j], measured / 2)[0]
+    return half + half.T
+
+
+def _low_rank(directions: NDArray, measured: NDArray, start: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """The axes and strengths that fit best, and the residual, whose mean is the noise.
+
+    These are Gauss-Newton steps among matrices of one rank, which find a weak component as fast as a strong one.
+    """
+    axes, rank = np.linalg.qr(start)[0], start.shape[1]
+    strengths, residual = np.zeros(rank), measured
+    for _ in range(_STEPS):
+        partners = axes * strengths + _step(directions, directions @ axes, residual)
+        span = np.linalg.qr(np.hstack([axes, partners]))[0]
+        half = span.T @ axes @ (partners.T @ span) / 2
+        values, vectors = np.linalg.eigh(half + half.T)
+        strengths, axes = values[::-1][:rank], span @ vectors[:, ::-1][:, :rank]
+        before, residual = residual.std(), measured - np.square(directions @ axes) @ strengths
+        if abs(residual.std() - before) <= 1e-4 * before + 1e-14 * measured.std():
             break
-    else:
-        raise InputError(
-            f"The solver did not converge on {rank} components (misfit {misfit:.0%}); ask for more, or add samples."
-        )
-    factor = found.x.reshape(dimension, rank) * np.sqrt(scale)
-    axes, strengths, _ = np.linalg.svd(factor, full_matrices=False)
-    noise = np.mean(measured - np.square(directions @ factor).sum(1))
-    return axes.T, strengths**2 + noise
+    return axes, strengths, residual
+
+
+def _step(directions: NDArray, along: NDArray, residual: NDArray) -> NDArray[np.float64]:
+    """The Z for which the projections of `axes @ Z.T` match the residual but for a constant."""
+    shape = (directions.shape[1], along.shape[1])
+
+    def forward(flat: NDArray) -> NDArray:
+        projections = np.einsum("ij,ij->i", along, directions @ flat.reshape(shape))
+        return projections - projections.mean()
+
+    def backward(values: NDArray) -> NDArray:
+        return (directions.T @ (along * (values - values.mean())[:, None])).ravel()
+
+    operator = LinearOperator((len(directions), shape[0] * shape[1]), forward, backward, dtype=float)
+    scale = residual.std()
+    return lsqr(operator, (residual - residual.mean()) / scale, iter_lim=_INNER_STEPS)[0].reshape(shape) * scale

@@ -20,6 +20,8 @@ TOLERANCE = 0.1  # of the penalty, which is near the noise: closer is no more ac
 _LEAST_PENALTY = 1e-4  # of the strongest pull, for measurements without noise
 _DENSE = 0.6  # with this many clear coefficients to a measurement, a window is past what the LASSO can recover
 _FAINT = 3e-3  # a coefficient below this share of the largest, or near the penalty, is not a clear one
+_CROWDED = 0.8  # with this many coefficients to a measurement the LASSO fits anything, so the clear ones must fit alone
+_EXCESS = 1.5  # the most that they may then leave, over the noise
 _QUORUM = 0.3  # the share of its windows in which a coefficient needs a vote
 
 
@@ -79,7 +81,7 @@ class RecursiveDecoder:
         check_choice(estimate, "estimate", ("voted", "averaged", "single"))
         if not 0 <= noise < math.inf:
             raise InputError(f"The noise must be a standard deviation of 0 or more, not {noise}.")
-        self._estimate, self._fourier = estimate, basis == "fourier"
+        self._noise, self._estimate, self._fourier = noise, estimate, basis == "fourier"
         self._atoms = self._change_basis(_matrix(matrix)).astype(np.float32)  # the solver waits on memory
         self._gram = gram_of(self._atoms)
         size, length = self._atoms.shape
@@ -100,7 +102,7 @@ class RecursiveDecoder:
                 self._oldest = 0
             else:
                 finished.append(self._slide())
-            self._solve(measured @ self._atoms)
+            self._solve(measured)
         return np.concatenate(finished)
 
     def window(self) -> NDArray[np.float64]:
@@ -130,25 +132,33 @@ class RecursiveDecoder:
             self._coefficients[slots] = self._votes[slots] = self._ballots[slots] = 0
         return leaving
 
-    def _solve(self, pull: NDArray) -> None:
-        coefficients, most = self._coefficients, int(_DENSE * len(self._atoms))
+    def _solve(self, measured: NDArray) -> None:
+        pull, coefficients, most = measured @ self._atoms, self._coefficients, int(_DENSE * measured.size)
         penalty = max(self.penalty, _LEAST_PENALTY * float(abs(pull).max()))
         converged = fista(self._gram, pull, penalty, TOLERANCE, False, coefficients)
         sizes = abs(coefficients)
-        if not converged or np.count_nonzero(sizes > max(2 * penalty / self._power, _FAINT * sizes.max())) > most:
+        clear = sizes > max(2 * penalty / self._power, _FAINT * sizes.max())
+        crowded = np.count_nonzero(sizes) > _CROWDED * measured.size
+        if not converged or np.count_nonzero(clear) > most or (crowded and not self._explains(clear, measured)):
             self.failures += 1
             return
         if self._estimate == "voted":
-            coefficients = self._debiased(pull, most)
+            coefficients = self._debiased(pull, clear, most)
         elif self._estimate == "single":
             self._total[:] = self._fits[:] = 0
         self._total += self._change_basis(coefficients)
         self._fits += 1
 
-    def _debiased(self, pull: NDArray, most: int) -> NDArray[np.float64]:
+    def _explains(self, chosen: NDArray, measured: NDArray) -> bool:
+        atoms = self._atoms[:, chosen]
+        left = np.linalg.norm(measured - atoms @ np.linalg.lstsq(atoms, measured)[0])
+        noise = self._noise * math.sqrt(measured.size - atoms.shape[1])
+        return bool(left <= _EXCESS * noise + 3 * _FAINT * np.linalg.norm(measured))
+
+    def _debiased(self, pull: NDArray, clear: NDArray, most: int) -> NDArray[np.float64]:
         self._votes += self._coefficients != 0
         self._ballots += 1
-        share = self._votes / self._ballots
+        share = self._votes / self._ballots + clear  # without a clear coefficient, the fit would be far out
         support = np.flatnonzero(share >= _QUORUM)
         if support.size > most:
             support = np.argsort(share)[-most:]

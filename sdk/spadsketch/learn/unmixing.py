@@ -15,12 +15,16 @@ from .jacobi import sweep
 
 _STARTS = 40
 _AGREEMENT = 3  # starts that must reach the same minimum, where noise leaves no exact one
+_SAME_COST = 1.001
+_SAME_SOURCE = 0.95  # a cosine
+_MARGIN = 16  # the chi-squared by which the best fit must beat one with other sources
+_MIRRORS = 3
 _STEPS = 100
 _HALVINGS = 8
 _HANDOVER = 1e-2  # the relative gain of a step at which a descent hands over to Gauss-Newton
 _EXACT = 1e-7  # a misfit that only rounding explains
 _MAX_MISFIT = 0.3  # as a share of the sketch's length
-_MAX_ANGLE_STD = 0.05  # radians; two Gaussian sources, fitted to their own noise, give about 0.1 or more
+_MAX_ANGLE_STD = 0.08  # radians; two Gaussian sources would need kurtoses of six standard errors to get below it
 _GAUSSIAN_VARIANCE = 24  # of each packed cumulant of white Gaussian samples, times their count
 
 
@@ -140,24 +144,41 @@ def _descend(problem: _Problem, fit: _Fit, step: _Step, *, gain: float, misfit: 
     return fit
 
 
+def _polished(problem: _Problem, fit: _Fit) -> _Fit:
+    return _descend(problem, fit, _gauss_newton, gain=1e-5, misfit=1e-13)
+
+
+def _mirrored(problem: _Problem, fit: _Fit) -> list[_Fit]:
+    """The minima near `fit`'s mirror images in the weakest channels, which projections of raw samples barely see."""
+    mirrors = 1 - 2 * np.eye(problem.n)[:_MIRRORS, :, None]
+    images = [problem.fit(mirror * fit.rotation) for mirror in mirrors]
+    return [_polished(problem, image) for image in images if image.misfit < 2 * _MAX_MISFIT]
+
+
 def _search(problem: _Problem, step: _Step, count: int) -> _Fit:
     """The best fit from random starts, once it is exact or several agree on it, and it pins every source down."""
-    rng, fits = np.random.default_rng(0), []
+    rng, fits, mirrored = np.random.default_rng(0), [], np.inf
+    roomy = len(problem.target) >= min(2 * _unknowns(problem.n), len(problem.space))  # else noise passes for a fit
     for _ in range(_STARTS):
         fit = problem.fit(np.linalg.qr(rng.standard_normal((problem.n, problem.n)))[0])
-        fit = _descend(problem, fit, step, gain=_HANDOVER, misfit=_HANDOVER)
-        fits.append(_descend(problem, fit, _gauss_newton, gain=1e-5, misfit=1e-13))
+        fits.append(_polished(problem, _descend(problem, fit, step, gain=_HANDOVER, misfit=_HANDOVER)))
         best = min(fits, key=lambda fit: fit.cost)
-        agreeing = sum(fit.cost <= 1.001 * best.cost for fit in fits)
-        agreed = best.misfit < _EXACT or agreeing >= _AGREEMENT
-        if agreed and best.misfit < _MAX_MISFIT and _largest_angle_std(problem, best, count) < _MAX_ANGLE_STD:
+        while _EXACT < best.misfit < _MAX_MISFIT and _SAME_COST * best.cost < mirrored:
+            mirrored = best.cost
+            fits += _mirrored(problem, best)
+            best = min(fits, key=lambda fit: fit.cost)
+        agreeing = sum(fit.cost <= _SAME_COST * best.cost for fit in fits)
+        agreed = best.misfit < _EXACT or (roomy and agreeing >= _AGREEMENT)
+        if agreed and best.misfit < _MAX_MISFIT and _is_pinned(problem, best, fits, count):
             return best
-        if agreeing >= 3 * _AGREEMENT:
+        if agreed and agreeing >= 3 * _AGREEMENT:
             break
+    if not roomy:
+        raise _too_small(len(problem.target), problem.n)
     only_noise = best.cost < 3 * len(problem.target) * _GAUSSIAN_VARIANCE / count
     if only_noise or (agreed and best.misfit < _MAX_MISFIT):
         raise InputError(
-            f"Two of the sources cannot be told from Gaussian ones in {count} samples, and those cannot be unmixed; "
+            f"In {count} samples, two sources look Gaussian or one direction of the mixture is too faint to unmix; "
             "add samples, use a larger size, whiten the channels roughly first, or ask for fewer sources."
         )
     raise InputError(
@@ -166,26 +187,39 @@ def _search(problem: _Problem, step: _Step, count: int) -> _Fit:
     )
 
 
-def _largest_angle_std(problem: _Problem, fit: _Fit, count: int) -> float:
-    """The standard error of the least certain angle, given the residual or the noise of `count` samples."""
-    _, strengths, directions = np.linalg.svd(problem.jacobian(fit), full_matrices=False)
-    noise = fit.cost / (len(problem.target) - len(strengths))
-    noise = max(noise, _EXACT**2 if fit.misfit < _EXACT else _GAUSSIAN_VARIANCE / count)
+def _unknowns(n: int) -> int:
+    """The angles of a rotation, and a kurtosis for each source."""
+    return n * (n + 1) // 2
+
+
+def _too_small(size: int, n: int) -> InputError:
+    return InputError(f"{size} independent projections are too few for {n} sources; use a size of {8 * _unknowns(n)}.")
+
+
+def _is_pinned(problem: _Problem, best: _Fit, fits: list[_Fit], count: int) -> bool:
+    """Whether each angle is certain and no other fit rivals it, given the residual or the noise of `count` samples."""
+    _, strengths, directions = np.linalg.svd(problem.jacobian(best), full_matrices=False)
+    noise = best.cost / (len(problem.target) - len(strengths))
+    noise = max(noise, _EXACT**2 if best.misfit < _EXACT else _GAUSSIAN_VARIANCE / count)
     spread = directions[:, : -problem.n] / np.maximum(strengths, _EXACT**2)[:, None]
-    return float(np.sqrt(noise) * np.linalg.norm(spread, axis=0).max())
+    rivals = [fit for fit in fits if fit.cost < best.cost + _MARGIN * noise]
+    alike = min(abs(best.rotation.T @ fit.rotation).max(0).min() for fit in rivals)
+    return bool(np.sqrt(noise) * np.linalg.norm(spread, axis=0).max() < _MAX_ANGLE_STD and alike > _SAME_SOURCE)
 
 
 def _whiten(sketch: CumulantSketch, n: int) -> tuple[NDArray[np.float64], _Problem]:
     """The matrix from n white channels to the sketch's, and the problem in those white channels."""
-    needed = min(n * (n + 1), len(quartics(n)))  # twice the unknowns, or every cumulant
-    if sketch.size < needed:
-        raise InputError(f"A size of {sketch.size} is too small for {n} sources; use {2 * n * (n + 1)}.")
+    if sketch.size <= _unknowns(n):
+        raise _too_small(sketch.size, n)
     if sketch.whitened and n < sketch.channels:
         raise InputError(f"Whitened samples have no strongest components; ask for all {sketch.channels} sources.")
     covariance, measured = sketch.statistics()
     variances, axes = np.linalg.eigh(covariance)
     if variances[-n] <= 1e-12 * variances[-1]:
-        raise InputError(f"The channels vary in fewer than {n} directions; ask for fewer sources, or add samples.")
+        raise InputError(
+            f"The channels vary in fewer than {n} directions, to a millionth of the strongest; "
+            "ask for fewer sources, or bring the channels to similar scales."
+        )
     colouring = axes[:, -n:] * np.sqrt(variances[-n:])
     channels, sources = quartics(sketch.channels), quartics(n)
     operator = np.array([sources.pack(transformed(channels.unpack(row), colouring)) for row in sketch.matrix])
@@ -193,9 +227,6 @@ def _whiten(sketch: CumulantSketch, n: int) -> tuple[NDArray[np.float64], _Probl
     # Whitening stretches the rows unevenly. Made orthonormal again, they weigh the noise of all cumulants alike.
     left, strengths, rows = np.linalg.svd(operator, full_matrices=False)
     kept = strengths > 1e-13 * strengths[0]
-    if kept.sum() < needed:
-        raise InputError(
-            f"Only {kept.sum()} projections are independent, too few for {n} sources; "
-            "use a larger size, or bring the channels to similar scales."
-        )
+    if kept.sum() <= _unknowns(n):
+        raise _too_small(kept.sum(), n)
     return colouring, _Problem(rows[kept], (measured @ left)[kept] / strengths[kept], n)

@@ -69,6 +69,26 @@ def test_a_dense_stream_is_unknown():
     assert decoder.failures == 21
 
 
+def random_spikes(seed, share, noise):
+    rng = np.random.default_rng(seed)
+    matrix = rng.standard_normal((50, 200))
+    stream = (rng.random(1000) < share) * rng.choice([-1, 1], 1000) * rng.uniform(1, 2, 1000)
+    return matrix, stream, rng.normal(learn.RecursiveSampler(matrix, 5).push(stream), noise)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_near_the_limit_a_sample_is_right_or_unknown(seed):
+    matrix, stream, measurements = random_spikes(seed, 0.08, 0.01)
+    assert np.nanmax(abs(decode(matrix, measurements, 5, noise=0.01) - stream)) < 0.05
+
+
+def test_noise_does_not_hide_that_most_windows_are_too_dense():
+    matrix, _, measurements = random_spikes(0, 0.2, 1)
+    decoder = learn.RecursiveDecoder(matrix, 5, noise=1)
+    decoder.push(measurements)
+    assert decoder.failures > 0.8 * len(measurements)
+
+
 def test_silence_is_silence():
     assert not decode(MATRIX, np.zeros((5, 40)), noise=0).any()
 

@@ -3,6 +3,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.stats import ortho_group
 
 from benchmarks.learn import exact_trial
 from spadsketch import InputError, learn
@@ -25,6 +26,22 @@ def test_the_amari_error_ignores_order_and_scale():
 @pytest.mark.parametrize("solver", ["projected", "alternating"])
 def test_exact_cumulants_give_the_exact_mixing(solver, projection):
     assert all(exact_trial(n, 2 * n * (n + 1), n, solver, projection) < 1e-6 for n in range(2, 9))
+
+
+def test_below_the_transition_exact_cumulants_give_the_exact_mixing_or_none():
+    errors = np.array([[exact_trial(6, size, seed) for seed in range(6)] for size in (21, 22, 36)])
+    assert not (errors >= 1e-6).any()
+    assert np.isnan(errors).sum(1)[[0, 2]].tolist() == [6, 0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weak_channel_is_not_mistaken_for_its_mirror_image(seed):
+    rng = np.random.default_rng(seed)
+    mixing = ortho_group.rvs(7, random_state=rng) * [0.01, 1, 1, 1, 1, 1, 1] @ ortho_group.rvs(7, random_state=rng)
+    samples = rng.laplace(size=(30_000, 7)) @ mixing.T
+    with pytest.raises(InputError, match="too faint"):
+        learn.ica(learn.CumulantSketch(7, 112, seed).update(samples))
+    assert learn.amari_error(mixing, learn.ica(learn.CumulantSketch(7, seed=seed).update(samples))) < 0.1
 
 
 def test_a_few_samples_with_exact_cumulants_are_enough():
@@ -60,7 +77,7 @@ def test_whitened_samples_need_only_the_projections():
     mixing, samples = mixed(5, 100_000)
     whitening = np.linalg.inv(np.linalg.cholesky(np.cov(samples.T)))
     sketch = learn.CumulantSketch(5, whitened=True).update((samples - samples.mean(0)) @ whitening.T)
-    assert sketch.sums.size == 60
+    assert sketch.sums.size == 120
     assert learn.amari_error(whitening @ mixing, learn.ica(sketch)) < 0.03
 
 
@@ -88,7 +105,7 @@ def test_dependent_sources_are_refused():
 
 def test_sketches_that_cannot_answer_are_refused():
     _, samples = mixed(5, 1000)
-    with pytest.raises(InputError, match="too small for 5 sources; use 60"):
+    with pytest.raises(InputError, match="too few for 5 sources; use a size of 120"):
         learn.ica(learn.CumulantSketch(5, 29).update(samples))
     with pytest.raises(InputError, match="empty"):
         learn.ica(learn.CumulantSketch(5))
