@@ -6,6 +6,7 @@ Only the kernels are emulated. The `Sketcher` around them is the firmware's own,
 from __future__ import annotations
 
 import io
+import operator
 import struct
 import tempfile
 from array import array
@@ -26,6 +27,7 @@ PICO_FREE_BYTES = 175_000  # of a Pico's 233 kB heap, beside the loaded firmware
 
 _CODE, _STUB, _OBJECTS, _STACK, _DATA = 0x10000, 0x30000, 0x40000, 0x60000, 0x100000
 _RETURN = _STUB + 16
+_HELPERS = {46: operator.floordiv, 47: operator.mod}  # viper's // and %, by their place in py/nativeglue.h's table
 _PRESERVED = [getattr(arm_const, f"UC_ARM_REG_R{number}") for number in range(4, 12)]
 
 
@@ -73,11 +75,16 @@ class Chip:
         cpu.mem_map(_CODE, _DATA - _CODE)
         cpu.mem_write(_CODE, code)
         # Viper finds the runtime through its function object, the module's context and that one's table of objects.
-        # It calls it only to unbox arguments and to box the result, so each entry just returns.
+        # Apart from division, it only unboxes arguments and boxes the result, so the other entries just return.
         cpu.mem_write(_STUB, b"\x70\x47")
         for level in range(4):
             target = _OBJECTS + 0x400 * (level + 1) if level < 3 else _STUB | 1
             cpu.mem_write(_OBJECTS + 0x400 * level, struct.pack("<I", target) * 256)
+        for place, helper in _HELPERS.items():
+            address = _RETURN + 2 * place
+            cpu.mem_write(address, b"\x70\x47")
+            cpu.mem_write(_OBJECTS + 0xC00 + 4 * place, struct.pack("<I", address | 1))
+            cpu.hook_add(unicorn.UC_HOOK_CODE, _divide, helper, address, address)
         if self._counting:
             cpu.hook_add(unicorn.UC_HOOK_CODE, lambda *_: self.instructions.update((name,)))
         return lambda *arguments: _call(cpu, arguments, viper=viper)
@@ -90,6 +97,12 @@ class Chip:
             mock.patch("gc.mem_free", return_value=free_bytes, create=True),
         ):
             yield
+
+
+def _divide(cpu: unicorn.Uc, address: int, size: int, helper: Callable[[int, int], int]) -> None:
+    """The helper's own instructions are not counted."""
+    words = [cpu.reg_read(register) for register in (arm_const.UC_ARM_REG_R0, arm_const.UC_ARM_REG_R1)]
+    cpu.reg_write(arm_const.UC_ARM_REG_R0, helper(*struct.unpack("<2i", struct.pack("<2I", *words))) & 0xFFFFFFFF)
 
 
 def _call(cpu: unicorn.Uc, arguments: tuple[int | array | bytearray, ...], *, viper: bool) -> int:

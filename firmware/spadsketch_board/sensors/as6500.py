@@ -62,7 +62,7 @@ class Driver(Sensor):
         mosi: int,
         miso: int,
         cs: int,
-        spi: int = 0,
+        spi: int | None = None,
         spi_hz: int = 20_000_000,
         chip: str = "AS6500",
         channels: int = 4,

@@ -17,11 +17,11 @@ from uctypes import addressof
 
 from ..sketcher import Sketcher, zeros
 from . import MARKER, OPEN, Sensor, SensorError
-from .wiring import FIRST_PHOTON_MS, within
+from .wiring import FIRST_PHOTON_MS, check_pins, within
 
 _TRANSFERS = const(0x0FFFFFFF)  # in one exposure; the RP2350 takes the count's upper four bits as a mode
 _BLOCKS = const(4)  # in the ring
-_IN_FLIGHT = const(8)  # words that DMA may have written and not yet counted
+_IN_FLIGHT = const(8)  # words that DMA has begun to write; its count follows completed writes (erratum RP2040-E12)
 _SAMPLE = const(32)  # time stamps that show whether the data lines move
 _DONE_MS = const(100)  # for DONE to follow READY down
 
@@ -77,6 +77,8 @@ class Driver(Sensor):
             raise ValueError(f"ring_words must be a power of two from 256 to 8192, not {self._ring_words}")
         if (self.span and (done is None or first is None)) or (done is not None and ready is None):
             raise ValueError("a done pin needs a ready pin, and a span needs ready, done and first")
+        lines = {f"data line {line}": self._data + line for line in range(self._lines)}
+        check_pins(ready=ready, done=done, first=first, STROBE=self._data + self._lines, **lines)
         return {"exposure_unit": "us", "exposure": 20_000} if done is None else {}
 
     def configure(self, config: dict) -> None:

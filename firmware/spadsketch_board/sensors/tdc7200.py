@@ -7,7 +7,7 @@ from micropython import const
 
 from ..sketcher import Sketcher, zeros
 from . import NO_PIXEL, OPEN, Sensor, SensorError, kernel
-from .wiring import FIRST_PHOTON_MS, Spi, request, within
+from .wiring import FIRST_PHOTON_MS, Spi, check_pins, request, within
 
 _WRITE = const(0x40)
 _INCREMENT = const(0x80)
@@ -100,7 +100,7 @@ class Driver(Sensor):
         miso: int,
         cs: int,
         enable: int,
-        spi: int = 0,
+        spi: int | None = None,
         spi_hz: int = 16_000_000,
         clock_hz: int = 8_000_000,
     ) -> None:
@@ -135,6 +135,8 @@ class Driver(Sensor):
         for value in (turns, last_clock or 0xFFFF, first_clock):
             self._registers += value.to_bytes(2, "big")
 
+        _, sck, mosi, miso, cs, _ = self._wires
+        check_pins(sck=sck, mosi=mosi, miso=miso, cs=cs, enable=self._enable)
         self._spi = Spi(self.name, *self._wires, phase=0)
         enable = Pin(self._enable, Pin.OUT, value=0)  # only its rising edge resets the chip
         sleep_ms(1)

@@ -11,7 +11,7 @@ from micropython import const
 
 from ..sketcher import Sketcher, zeros
 from . import BUSY, MARKER, Sensor, SensorError, kernel, tmf882x_patch
-from .wiring import within
+from .wiring import check_pins, within
 
 _ADDRESS = const(0x41)
 
@@ -33,7 +33,9 @@ _POWER_ON = const(0x01)
 _CPU_READY = const(0x40)
 _APPLICATION = const(0x03)
 _MODE_8X8 = const(0x08)
-_PAGE_READY = const(0x0A)  # the interrupts for a result and for a packet
+_RESULT_READY = const(0x02)  # in INT_STATUS
+_PACKET_READY = const(0x08)
+_PAGE_READY = const(_RESULT_READY | _PACKET_READY)
 
 # The bootloader's commands, then the application's. CMD_STAT holds a command until a status takes its place.
 _RAM_REMAP = const(0x11)
@@ -83,20 +85,21 @@ class Driver(Sensor):
         sda: int,
         scl: int,
         enable: int | None = None,
-        i2c: int = 0,
+        i2c: int | None = None,
         i2c_hz: int = 400_000,
         spad_map: int = 1,
         kilo_iterations: int = 537,
         short_range: bool = False,
     ) -> None:
         self._patch_file = patch_file
-        self._wires = (i2c, sda, scl, i2c_hz)
+        self._wires = (sda >> 1 & 1 if i2c is None else i2c, sda, scl, i2c_hz)
         self._enable = enable
         self._spad_map = spad_map
         self._kilo_iterations = kilo_iterations
         self._short_range = short_range
         self._byte = bytearray(1)
         self._pair = bytearray(2)
+        self._head = bytearray(5)
         self._page = bytearray(_PACKET_BYTES)
         self._counts = [zeros("I", _BINS) for _ in range(_CHANNELS - 1)]
         self._deposit = kernel(_DEPOSIT, "deposit")
@@ -147,11 +150,13 @@ class Driver(Sensor):
             return BUSY
         self._heard = ticks_ms()
         self._put(_INT_STATUS, ready)
+        if ready == _RESULT_READY:  # a packet may have taken its place since, and must wait for its own interrupt
+            self._read(_PAGE, self._head)
+            if self._head[0] == _RESULT:
+                self._follow(self._head[4])
+            return BUSY
         page = self._page
         self._read(_PAGE, page)
-        if page[0] == _RESULT:
-            self._follow(page[4])
-            return BUSY
         if page[0] != _PACKET or page[4] != self._packet or (self._in_step and page[6] & 1 != self._set & 1):
             raise SensorError("the TMF882x's packets are out of order; check SDA and SCL, or lower i2c_hz")
         plane, zone = self._packet // _CHANNELS, self._packet % _CHANNELS - 1  # channel 0 is the reference
@@ -191,12 +196,16 @@ class Driver(Sensor):
 
     def _wake(self) -> None:
         port, sda, scl, hz = self._wires
+        check_pins(sda=sda, scl=scl, enable=self._enable)
         if self._enable is not None:
             enable = Pin(self._enable, Pin.OUT, value=0)
             sleep_ms(3)  # for the board's capacitors to drain
             enable(1)
         sleep_ms(2)  # it is deaf for a millisecond after EN or its supply rises
-        self._i2c = I2C(port, sda=Pin(sda), scl=Pin(scl), freq=hz)
+        try:
+            self._i2c = I2C(port, sda=Pin(sda), scl=Pin(scl), freq=hz)
+        except ValueError as error:
+            raise ValueError(f"{error} for I2C port {port}; take sda and scl from one port in the pinout")
         self._put(_ENABLE, self._get(_ENABLE) & 0x30 | _POWER_ON)  # bits 4 and 5 say what to boot
         if not within(_COMMAND_MS, lambda: self._get(_ENABLE) & _CPU_READY) or self._get(_ID) & 0x3F != _CHIP_ID:
             raise SensorError("the chip at I2C address 0x41 does not wake as a TMF882x does; check its supply and SDA")

@@ -1,4 +1,4 @@
-"""What drivers share: waiting for a chip, and an SPI port that can tell which wire is at fault."""
+"""What drivers share: waiting for a chip, and pins and an SPI port that can tell which wire is at fault."""
 
 from time import ticks_diff, ticks_ms  # type: ignore[attr-defined]
 
@@ -24,13 +24,28 @@ def request(command: int, size: int) -> bytes:
     return bytes((command,)) + bytes(size)
 
 
-class Spi:
-    """One chip on a hardware SPI port, whose clock idles low."""
+def check_pins(**pins: int | None) -> None:
+    """Refuse a pin that has two jobs, of which MicroPython would silently keep the last."""
+    jobs: dict = {}
+    for name, pin in sorted(pins.items()):
+        if pin is not None and jobs.setdefault(pin, name) != name:
+            raise ValueError(f"{jobs[pin]} and {name} are both pin {pin}; give each a pin of its own")
 
-    def __init__(self, chip: str, port: int, sck: int, mosi: int, miso: int, cs: int, hz: int, *, phase: int) -> None:
+
+class Spi:
+    """One chip on a hardware SPI port, whose clock idles low. A `port` of None is the RP2's one that has `sck`."""
+
+    def __init__(
+        self, chip: str, port: int | None, sck: int, mosi: int, miso: int, cs: int, hz: int, *, phase: int
+    ) -> None:
+        check_pins(sck=sck, mosi=mosi, miso=miso, cs=cs)
+        port = sck >> 3 & 1 if port is None else port
         self._chip = chip
         self._select = Pin(cs, Pin.OUT, value=1)
-        self._spi = SPI(port, baudrate=hz, polarity=0, phase=phase, sck=Pin(sck), mosi=Pin(mosi), miso=Pin(miso))
+        try:
+            self._spi = SPI(port, baudrate=hz, polarity=0, phase=phase, sck=Pin(sck), mosi=Pin(mosi), miso=Pin(miso))
+        except ValueError as error:
+            raise ValueError(f"{error} for SPI port {port}; take sck, mosi and miso from one port in the pinout")
 
     def write(self, data: bytes) -> None:
         self._select(0)

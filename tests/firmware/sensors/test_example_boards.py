@@ -1,14 +1,11 @@
 """Each example board file, read and built as `flash` does it, runs against the model of its chip."""
 
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 
-import cortex_m0
 import spadsketch as ss
-from boards import on_micropython
 from firmware.sensors import rig
 from spadsketch.board import virtual
 from spadsketch.board.flashing.image import slot_files
@@ -75,14 +72,3 @@ def test_a_port_without_viper_finds_it_too(examples, tmp_path, name):
     plain = "from spadsketch_board import kernels\nkernels.VIPER = False"
     frame = first_frame(examples / f"{name}.toml", tmp_path, plain)
     assert frame.sketch[0, 0] == pytest.approx(rig.sketch_of(40, frame.config), abs=0.02)
-
-
-def test_the_drivers_viper_compiles_for_a_cortex_m0():
-    program = f"""sys.path.append({str(rig.FOLDER)!r})
-import json
-from models import bench
-from spadsketch_board.sensors import as6500, tdc7200, tmf882x
-take = as6500._TAKE.format(channels=4, no_pixel=0xFFFF, depth=16)
-print(json.dumps([take, tmf882x._DEPOSIT, tdc7200.conversion(4_000_000, 10_000, 1_625_050_000, 65_000, 65_008)]))"""
-    for source in json.loads(on_micropython(program)):
-        assert cortex_m0.machine_code("@micropython.viper" + source)

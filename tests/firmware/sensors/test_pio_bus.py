@@ -123,3 +123,8 @@ try:
 except KeyboardInterrupt:
     print(rp2.channels[0].left, rp2.machines[0].running, bench.levels[17])"""
     assert on_micropython(program).split() == ["0", "False", "0"]
+
+
+@pytest.mark.parametrize(("ready", "words"), [(16, "STROBE and ready are both pin 16"), (3, "data line 3 and ready")])
+def test_a_handshake_pin_among_the_buss_own_is_refused(ready, words):
+    assert words in rig.fault_of(bus(FREE_RUNNING.format(gap_us=10), ready=ready), IMAGE)

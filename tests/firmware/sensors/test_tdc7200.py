@@ -56,6 +56,11 @@ def test_a_shot_without_a_stop_counts_as_a_shot_and_never_repeats_the_last_time(
         assert (frame["shots"], frame["photons"]) == (50, 10 * [[0, 1000]])
 
 
+def test_the_pins_pick_the_port():
+    sensor = tdc7200("[[67_045]] * 40", "tick_fs=55_000", sck=10, mosi=11, miso=12)
+    assert rig.recorded(sensor, shots(1))["frames"][0]["photons"] == [[0, 1000]]
+
+
 def test_a_stop_before_a_far_gate_does_not_blind_it():
     settings = {"gate_start": 100_000} | shots(5)
     (frame,) = rig.recorded(tdc7200("[[300_000, 5_555_000]] * 40"), settings)["frames"]
@@ -79,6 +84,8 @@ def test_a_stop_just_outside_the_gate_belongs_to_no_pixel():
         ({"model": "clock='hangs'"}, "never ends it; check its CLOCK"),
         ({"model": "clock_hz=16_000_000"}, "does not run at clock_hz = 8000000"),
         ({"clock_hz": 16_000_000}, "does not run at clock_hz = 16000000"),
+        ({"enable": 17}, "cs and enable are both pin 17"),
+        ({"miso": 12}, "bad MISO pin for SPI port 0; take sck, mosi and miso from one port"),
         ({"shots": "[None]"}, "gets no start pulse"),
         ({"shots": "[]"}, "gets no stop pulse"),
     ],

@@ -62,6 +62,19 @@ def test_the_8_by_8_image_is_whole_wherever_the_chip_begins(tmf, first_result, s
     assert np.array_equal([summed(frame, 64) for frame in run["frames"]], sent[1:])
 
 
+@pytest.mark.parametrize("kilo_iterations", [1, 4, 20, 50])
+def test_a_packet_that_takes_a_results_place_is_read_once(tmf, kilo_iterations):
+    sent = images(3)
+    sensor = tmf(sent, before="chip.packet_ns = 4_000_000", kilo_iterations=kilo_iterations)
+    run = rig.recorded(sensor, frames=3, send_us=1000)
+    assert np.array_equal([summed(frame, 9) for frame in run["frames"]], sent)
+
+
+def test_the_pins_pick_the_port(tmf):
+    (frame,) = rig.recorded(tmf(images(1), sda=26, scl=27))["frames"]
+    assert np.array_equal(summed(frame, 9), images(1)[0])
+
+
 def test_an_exposure_takes_whole_measurements(tmf):
     sent = images(3, 7)
     sensor = tmf(sent, "part=8821", spad_map=7, kilo_iterations=100)
@@ -120,7 +133,8 @@ def test_a_damaged_patch_is_never_started(tmf, patch, damage):
         ("skip=17", {}, "packets are out of order"),
         ("", {}, "has stopped sending histograms"),
         ("", {"spad_map": 14}, "spad_map must be"),
-        ("", {"scl": 6}, "bad SCL pin"),
+        ("", {"scl": 6}, "bad SCL pin for I2C port 0; take sda and scl from one port"),
+        ("", {"enable": 4}, "enable and sda are both pin 4"),
     ],
 )
 def test_a_fault_is_named(tmf, chip, options, words):

@@ -29,6 +29,7 @@ class Tmf882x(bench.Chip):
     """
 
     I2C_HZ = 1_000_000
+    packet_ns = 50_000  # from the reading of one packet to the next
 
     def __init__(self, images, part=8820, enable=None, has_ranges=True, first_result=0, skip=-1):
         super().__init__()
@@ -55,7 +56,7 @@ class Tmf882x(bench.Chip):
         data = bytes(self.registers[register : register + size])
         if self._holding and register == 0x20 and size >= 135:
             self._holding = False
-            self._after(50_000, self._publish)
+            self._after(self.packet_ns, self._publish)
         return data
 
     def write(self, register, data):
