@@ -45,4 +45,7 @@ def _stored(slot: str) -> tuple:
         options[name] = slot + "/" + name
     module = "spadsketch_board.sensors." + stored["driver"]
     __import__(module)
-    return sys.modules[module].Driver(**options), settings
+    sensor = sys.modules[module].Driver(**options)
+    if not isinstance(sensor, Sensor):
+        raise SensorError("the class Driver must derive from spadsketch_board.sensors.Sensor")
+    return sensor, settings

@@ -29,7 +29,7 @@ def flash(
 ) -> int:
     """Install the firmware on boards, all at once, and verify each. Their other files stay.
 
-    Sketch options are stored on the board, over those of the board file.
+    Sketch options and a design are stored on the board, over the board file's settings or else the board's own.
 
     Args:
         ports: Ports, id: with the start of a chip id, or bootloader drives. By default the one board plugged in.
@@ -38,9 +38,12 @@ def flash(
         replace_main: Replace a main.py that is not spadsketch's without asking. A copy stays on the board.
     """
     from ..board.flashing import fleet
+    from ..files.design import read_toml
 
     sketch = sketch or SketchOptions()
-    options: dict[str, Any] = {"board": board or sketch.design, **sketch.settings()}  # a design is a board file too
+    if not board and sketch.design and "sensor" in read_toml(sketch.design):
+        board = sketch.design
+    options: dict[str, Any] = {"board": board, **sketch.settings()}
     if baud is not None:
         options["baud"] = baud
     with _busy():

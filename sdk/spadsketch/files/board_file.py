@@ -79,7 +79,7 @@ def wire_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _sensor(table: dict[str, Any], folder: Path) -> SensorSetup:
-    options = dict(table)
+    options = {name: _as_whole(value) for name, value in table.items()}
     driver, names = options.pop("driver", None), drivers.driver_names()
     if driver in names:
         module, own = driver, None
@@ -96,6 +96,11 @@ def _sensor(table: dict[str, Any], folder: Path) -> SensorSetup:
         except (TypeError, ValueError):
             raise InputError(f"The sensor's {name} cannot be {value}; give finite numbers, text or lists.") from None
     return SensorSetup(module, options, files, own)
+
+
+def _as_whole(value: Any) -> Any:
+    """A rate is often written as 8e6, which TOML reads as a float."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _content(folder: Path, key: str, name: object) -> bytes:

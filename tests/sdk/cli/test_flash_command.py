@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import spadsketch as ss
-from blank_boards import get, put
+from blank_boards import flashed, get, put, running_config
 from spadsketch.board.blank import BlankBoard
 from spadsketch.cli import main
 
@@ -58,6 +58,15 @@ def test_a_foreign_main_py_is_replaced_only_on_a_yes_at_a_terminal(monkeypatch, 
         assert main(["flash", board.port]) == status
         assert get(board, "main.py" if status else "main.py.bak") == b"print('mine')"
     assert ("--replace-main" if status else "main.py.bak") in capsys.readouterr().err
+
+
+def test_a_design_keeps_the_stored_settings_that_it_does_not_name(tmp_path):
+    (tmp_path / "design.toml").write_text("[sketch]\nharmonics = [1, 4, 11]\n")
+    with BlankBoard() as board:
+        flashed(board, bin_width_ps=55.5)
+        assert main(["flash", board.port, "--design", str(tmp_path / "design.toml")]) == 0
+        config = running_config(board)
+    assert (config.bin_width_ps, config.harmonics) == (55.5, (1, 4, 11))
 
 
 def test_a_board_file_given_as_a_design_brings_its_sensor_whose_fault_is_told_once(tmp_path, capsys, caplog):

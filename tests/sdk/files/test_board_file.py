@@ -40,6 +40,11 @@ def test_keys_files_and_settings_are_read_from_the_files_own_folder(write):
     assert read.settings == {"word_bits": 6, "exposure": 20_000, "exposure_unit": "us"}
 
 
+def test_a_whole_number_may_have_an_exponent(write):
+    read = read_board_file(write('[sensor]\ndriver = "pio_bus"\nring_words = 1.024e3'))
+    assert repr(read.sensor.options["ring_words"]) == "1024"
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
@@ -58,6 +63,7 @@ def test_keys_files_and_settings_are_read_from_the_files_own_folder(write):
         (OWN, "needs cs"),
         (OWN + "cs = 1\nclock = 2", "no key clock; it takes cs, clock_hz, stops, patch_file"),
         (OWN + 'cs = "17"', "cs must be of type int"),
+        (OWN + "cs = 1.5", "cs must be of type int"),
         (OWN + "cs = true", "cs must be of type int"),
         (OWN + "cs = 1\nstops = 2", "stops must be of type list"),
         (OWN + "cs = 1\nclock_hz = nan", "clock_hz cannot be nan"),

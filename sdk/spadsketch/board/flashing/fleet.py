@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from ...errors import BoardError, BoardTimeout, InputError, SpadsketchError
@@ -67,6 +68,7 @@ class _Order:
     sketch: Mapping[str, Any]  # in the wire's form
     replace_main: bool
     baud: int
+    cancelled: Event = field(default_factory=Event)
 
 
 def flash(
@@ -97,7 +99,10 @@ def flash(
     # One drive at a time, so that each new port is known to be that drive's.
     found = {os.path.realpath(each.port): each for each in (_locate(name, micropython) for name in names)}
     with ThreadPoolExecutor(_AT_ONCE) as threads:
-        installed = list(threads.map(lambda each: _install(each, order) if each else each, found.values()))
+        try:
+            installed = list(threads.map(lambda each: _install(each, order) if each else each, found.values()))
+        finally:
+            order.cancelled.set()  # Ctrl-C reaches only this thread
         heard = list(threads.map(lambda each: _examine(each.port, baud), filter(None, installed)))
         results = [_joined(each, heard) if each else each for each in installed]
         return list(threads.map(lambda each: each if each.verification else _restore(each, baud), results))
@@ -125,9 +130,9 @@ def _locate(name: str, micropython: Uf2 | None) -> Flashed:
 
 
 @contextmanager
-def _stopped(port: str, baud: int) -> Iterator[tuple[Repl, Slots]]:
+def _stopped(port: str, baud: int, cancelled: Event | None = None) -> Iterator[tuple[Repl, Slots]]:
     """A board at its raw REPL. After an error it goes back to what it was running."""
-    with closing(Repl(port, baud)) as repl:
+    with closing(Repl(port, baud, cancelled)) as repl:
         repl.enter()
         try:
             yield repl, Slots(repl)
@@ -140,7 +145,7 @@ def _stopped(port: str, baud: int) -> Iterator[tuple[Repl, Slots]]:
 def _install(result: Flashed, order: _Order) -> Flashed:
     port = result.port
     try:
-        with _stopped(port, order.baud) as (repl, slots):
+        with _stopped(port, order.baud, order.cancelled) as (repl, slots):
             result = replace(result, chip=slots.chip, machine=slots.machine)
             foreign = slots.has_foreign_main()
             if foreign and not order.replace_main:

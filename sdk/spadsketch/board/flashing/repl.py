@@ -9,6 +9,7 @@ import struct
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Event
 from typing import Any
 
 from mpremote.transport import TransportError
@@ -32,13 +33,22 @@ _KEPT_BYTES = 1 << 12
 
 
 class Repl:
-    """A board's port. `enter` stops whatever runs there, and `restart` starts main.py again."""
+    """A board's port. `enter` stops whatever runs there, and `restart` starts main.py again.
 
-    def __init__(self, port: str, baud: int) -> None:
+    Once `cancelled` is set, it begins no further statement.
+    """
+
+    def __init__(self, port: str, baud: int, cancelled: Event | None = None) -> None:
         self.port = port
-        transport.SerialTransport(port, baud).close()  # says why a port will not open, which mpremote does not
+        self._cancelled = cancelled or Event()
         with self._link_errors():
-            self._transport = SerialTransport(port, baud, timeout=PATIENCE_S)  # by default its reads wait for ever
+            try:
+                self._transport = SerialTransport(port, baud, timeout=PATIENCE_S)  # by default its reads wait for ever
+            except (TransportError, ValueError, OverflowError):
+                # This says why, which mpremote does not. As a trial beforehand, its lock could outlive it in a child
+                # process that another thread is starting.
+                transport.SerialTransport(port, baud).close()
+                raise
             self._serial = self._transport.serial
             self._serial.write_timeout = PATIENCE_S
 
@@ -57,6 +67,7 @@ class Repl:
 
     def run(self, statements: str) -> bytes:
         """What `statements` print. An exception on the board becomes a BoardError."""
+        self._check_cancelled()
         with self._link_errors():
             printed, traceback = self._transport.exec_raw(statements, timeout=_STATEMENT_S)
         reason = printable(traceback.decode(errors="replace").strip().rpartition("\n")[2])
@@ -94,6 +105,10 @@ class Repl:
     def close(self) -> None:
         self._serial.close()
 
+    def _check_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise BoardError(f"The flash of {self.port} was cancelled; flash it again.")
+
     def _knock(self) -> None:
         """Ask for the raw REPL until it echoes a fresh token, after which no answer to an earlier try is under way."""
         deadline = time.monotonic() + PATIENCE_S
@@ -104,6 +119,7 @@ class Repl:
                 self._serial.write(b"print('%s')" % token + _END)
                 if self._hear(b"OK" + token + rb"\s*\x04\x04>", 2 * _KNOCK_S):
                     return
+            self._check_cancelled()
         raise BoardTimeout(
             f"{self.port} gave no MicroPython prompt in {PATIENCE_S:g} s; check the port and the baud rate and plug the"
             " board in again, or hold BOOTSEL as you plug it in and give --uf2."

@@ -1,10 +1,13 @@
 import itertools
+import os
+import signal
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
 import pytest
+import serial
 
 import spadsketch as ss
 from blank_boards import flashed, get, put, remote, running_config, tree
@@ -200,6 +203,19 @@ def test_a_port_that_never_answers_gets_advice(monkeypatch):
         assert "no MicroPython prompt in 0.5 s; check the port" in ss.flash(silent)[0].error
 
 
+def test_a_port_opens_while_other_threads_start_processes(board, monkeypatch):
+    """A child holds its parent's ports, and their locks, until it has started."""
+    close, held = serial.Serial.close, []
+    monkeypatch.setattr(
+        serial.Serial, "close", lambda port: (port.is_open and held.append(os.dup(port.fd)), close(port))
+    )
+    with closing(repl.Repl(board.port, 115_200)) as opened:
+        opened.enter()
+        assert opened.call("abs", -2) == 2
+    for descriptor in held:
+        os.close(descriptor)
+
+
 def test_a_port_in_use_is_called_busy(board):
     flashed(board)
     with ss.open(board.port):
@@ -249,6 +265,31 @@ def test_a_driver_that_crashes_at_boot_keeps_telling_the_host_why(board, tmp_pat
     with ss.open(board.port) as source:
         assert "ZeroDivisionError" in source.link.wait(lambda: source.link.fault, 5)
     flashed(board, board=board_file(tmp_path))
+
+
+def test_a_driver_that_is_no_sensor_is_named(board, tmp_path):
+    (result,) = ss.flash(board.port, board=board_file(tmp_path, BYTES_DRIVER.replace("Driver(Sensor)", "Driver")))
+    assert "must derive from spadsketch_board.sensors.Sensor" in result.error
+
+
+def test_ctrl_c_stops_the_copying_and_leaves_the_old_firmware_running(board, monkeypatch):
+    flashed(board, word_bits=7)
+    write, written = slots.Slots._write, []
+
+    def interrupted(self, path, content):
+        written.append(path)
+        if len(written) == 3:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            self._repl._cancelled.wait(10)
+        write(self, path, content)
+
+    monkeypatch.setattr(slots.Slots, "_write", interrupted)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    with pytest.raises(KeyboardInterrupt):
+        ss.flash(board.port, word_bits=5)
+    signal.signal(signal.SIGINT, handler)
+    assert len(written) == 3
+    assert running_config(board).word_bits == 7
 
 
 def test_a_sensor_fault_is_reported_and_the_verified_firmware_stays(board, tmp_path):
