@@ -29,7 +29,8 @@ class CaptureOptions:
         period: The laser's period or rate (25ns, 40MHz).
         live: START:STOP of the background, where the range that was found is wrong.
         axes: The array's axes in order, from rows, cols, bins, pixels and frames (bins,rows,cols).
-        columns: The columns of a table of photons, from time, pixel, row, col and - (row,col,time).
+        columns: The columns of a table of photons, from time, pixel, row, col and - (row,col,time), or of one
+            histogram (-,counts).
         shape: ROWSxCOLS, where the pixels come as a list.
         channel: The detector of a .ptu or .sdt file, from 0.
         time_unit: The unit of time stamps that are not ticks (ns).

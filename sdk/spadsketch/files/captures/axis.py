@@ -38,10 +38,14 @@ class TimeAxis:
 
     @property
     def live_bins(self) -> range:
-        start = round((self.live.start - self.gate.start) / self.bin_size)
-        ends_with_period = self.live.stop - self.gate.start >= self.period
-        stop = self.bins if ends_with_period else round((self.live.stop - self.gate.start) / self.bin_size)
-        return range(start, stop)
+        """Those that are live throughout. One that is partly blind would be a dip in the background."""
+        start, stop = self.live.start - self.gate.start, self.live.stop - self.gate.start
+        return range(-(-start // self.bin_size), self.bins if stop >= self.period else stop // self.bin_size)
+
+    @property
+    def kept(self) -> range:
+        """The ticks of the live bins. Estimators expect no photon elsewhere, so it would pass for a surface."""
+        return self.gate[self.live_bins.start * self.bin_size : self.live_bins.stop * self.bin_size]
 
     def settings(self) -> dict[str, Any]:
         """The fields of a `Config` that this axis settles."""
@@ -59,19 +63,22 @@ class TimeAxis:
         return self._photons(piece, tally) if isinstance(piece, Photons) else self._histograms(piece, tally)
 
     def _photons(self, piece: Photons, tally: Tally) -> Photons:
-        pixels, times = piece.pixels, piece.times - self.gate.start if self.gate.start else piece.times
-        if self.gate.start or piece.bins > self.gate.stop:
-            inside = times.view(np.uint64) < len(self.gate)
+        pixels, times, kept = piece.pixels, piece.times, self.kept
+        if kept.start or piece.bins > kept.stop:
+            inside = (times >= kept.start) & (times < kept.stop)
             if outside := inside.size - int(np.count_nonzero(inside)):
                 pixels, times = pixels[inside], times[inside]
                 tally.dropped += outside
+        times = times - self.gate.start if self.gate.start else times
         return Photons(pixels, times // self.bin_size if self.bin_size > 1 else times, piece.shape, self.bins)
 
     def _histograms(self, piece: Histograms, tally: Tally) -> Histograms:
-        before, counts, after = np.split(piece.counts, [self.gate.start, self.gate.stop], axis=1)
+        before, counts, after = np.split(piece.counts, [self.kept.start, self.kept.stop], axis=1)
         tally.dropped += int(before.sum(dtype=np.uint64) + after.sum(dtype=np.uint64))
         if self.bin_size > 1:
             counts = np.add.reduceat(counts, np.arange(0, counts.shape[1], self.bin_size), axis=1, dtype=np.uint64)
+        if len(live := self.live_bins) < self.bins:
+            counts = np.pad(counts, [(0, 0), (live.start, self.bins - live.stop)])
         return Histograms(np.ascontiguousarray(counts), piece.first)
 
 
@@ -96,7 +103,8 @@ def choose_axis(source: Source, options: Options) -> TimeAxis:
         size = _least_size(max(len(gate), period or 0), source.ticks.step, _PREFERRED_BINS)
 
     live = live_range(source.sample, gate) if options.live is None else interval(options.live, "--live", tick_ps)
-    live = range(max(live.start, gate.start), min(live.stop, gate.stop))
+    step = source.ticks.step  # a time stamp of a coarse clock stands for the ticks up to the next
+    live = range(max(live.start, gate.start), min(live.stop + (source.ticks.start - live.stop) % step, gate.stop))
     if not live:
         raise InputError(f"--live {options.live} lies outside the gate {gate.start}:{gate.stop}; make them overlap.")
     if options.gate is None and not source.stated:  # whole bins, counted from the laser pulse
@@ -109,6 +117,8 @@ def choose_axis(source: Source, options: Options) -> TimeAxis:
             f"A gate of {len(gate):,} ticks with a bin size of {size} gives {axis.bins:,} bins, outside 3 to "
             f"{MAX_BINS:,}; change --gate or --bin-size."
         )
+    if not axis.live_bins:
+        raise InputError(f"The live ticks {live.start}:{live.stop} fill no bin of {size}; change --live or --bin-size.")
     return axis
 
 

@@ -16,7 +16,8 @@ from ...photons import Photons
 from .axis import TimeAxis, choose_axis
 from .formats import load, reading
 from .options import Options
-from .source import Piece, Progress, Source, Tally
+from .slope import sloping_floor
+from .source import Piece, Progress, Reader, Source, Tally
 
 
 class Capture:
@@ -24,14 +25,16 @@ class Capture:
 
     Attributes:
         axis: The gate, bin size, period and live range, in the file's ticks.
+        background: (bins,) its share in each bin, for a `Calibration`; None unless it slopes, as pile-up makes it.
         read: Photons in the file; None until one pass has ended.
-        kept: Those of them that fall in the image and the gate.
+        kept: Those of them that fall in the image and the live bins.
         progress: Called with (done, total) during each pass.
     """
 
     def __init__(self, path: Path, source: Source, axis: TimeAxis, progress: Progress | None = None) -> None:
         self.path, self.axis, self.progress = path, axis, progress
         self._source = source
+        self.background = sloping_floor(axis.binned(source.sample, Tally()), axis)
         self.read: int | None = None
         self.kept: int | None = None
 
@@ -47,6 +50,9 @@ class Capture:
             notes.append(f"Gate {axis.gate.start}:{axis.gate.stop} with bin size {axis.bin_size}: {axis.bins} bins.")
         if len(live := axis.live_bins) < axis.bins:
             notes.append(f"The live bins are {live.start}:{live.stop} of {axis.bins}; the others have no background.")
+        if self.background is not None:
+            end = self.background[live[-2]] / self.background[live[0]]
+            notes.append(f"The background slopes: it ends at {end:.0%} of its start.")
         return tuple(notes)
 
     def config(self, **settings: Any) -> Config:
@@ -57,7 +63,7 @@ class Capture:
     def pieces(self) -> Iterator[Piece]:
         """The photons in bins, a bounded amount at a time, for `Sums.add`."""
         tally, kept = Tally(), 0
-        for piece in self._pass(tally):
+        for piece in self._pass(self._source.read, tally):
             kept += piece.times.size if isinstance(piece, Photons) else int(piece.counts.sum(dtype=np.uint64))
             yield piece
         self.read, self.kept = kept + tally.dropped, kept
@@ -68,15 +74,18 @@ class Capture:
 
         sums = Sums(self.config(harmonics=harmonics, **{"sine": EXACT, "word_bits": FLOATS} | settings))
         tally = Tally()
-        for piece in self._pass(tally):
+        for piece in self._pass(self._source.read_transposed or self._source.read, tally):
             sums.add(piece)
+        if self._source.read_transposed:
+            order = np.arange(sums.counts.size).reshape(self.shape[::-1]).T.ravel()
+            sums.counts, sums.values = sums.counts[order], sums.values[order]
         self.kept = int(sums.counts.sum())
         self.read = self.kept + tally.dropped
         return sums.frame()
 
-    def _pass(self, tally: Tally) -> Iterator[Piece]:
+    def _pass(self, read: Reader, tally: Tally) -> Iterator[Piece]:
         """Each piece is read on a second thread while the caller works on the one before."""
-        pieces = (self.axis.binned(piece, tally) for piece in self._source.read(tally, self.axis.gate.stop))
+        pieces = (self.axis.binned(piece, tally) for piece in read(tally, self.axis.gate.stop))
         with ThreadPoolExecutor(1, "spadsketch-read") as reader:
             ahead = reader.submit(next, pieces, None)
             while True:

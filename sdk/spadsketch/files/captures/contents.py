@@ -62,6 +62,7 @@ def ways(variable: Variable) -> list[str]:
     if variable.doubts or variable.axes:
         return list(variable.doubts) or [""]
     found = [f"--axes {axes}" for axes in layouts(variable.shape)]
+    found += ["--columns=-,counts"] * (bool(found) and len(variable.shape) == 2 and min(variable.shape) == 2)
     width = 1 if variable.length else min(variable.shape, default=0)
     if found and len(variable.shape) <= 2 and width <= len(LISTS):
         found.append(f"--columns {','.join(LISTS[width - 1])}" + " --shape ROWSxCOLS" * (width == 2))

@@ -19,6 +19,7 @@ from .source import PIECE_BYTES, Source, Tally, check_size
 from .stored import Array
 
 _ORDER = ("frames", "rows", "cols", "bins")
+_TRANSPOSED = {"rows": "cols", "cols": "rows"}
 _SAMPLE_BYTES = 1 << 23
 _TILE = 48  # pixels; no power of two, whose multiples would crowd into one set of the cache
 _MOST_GRAINS = 2  # pieces may grow by this factor to cover a file's own chunks
@@ -56,22 +57,23 @@ def cube_source(path: Path, array: Array, axes: tuple[str, ...], image: tuple[in
     if image and math.prod(image) != rows * cols:
         raise InputError(f"--shape {image[0]}x{image[1]} does not fit the {rows * cols} histograms of {path}.")
 
-    def read(tally: Tally, stop: int) -> Iterator[Histograms]:
-        for window in cube.windows(PIECE_BYTES, _MOST_GRAINS):
-            for frames in _slices(cube.size("frames"), cube.frames_at_once(window)):
-                yield cube.histograms(frames, *window)
-            tally.done += math.prod(side.stop - side.start for side in window)
-
-    windows = list(cube.windows(_SAMPLE_BYTES, 1))
+    by_columns = min(rows, cols) > 1 and not image and (named.index("rows") < named.index("cols")) == array.column_major
+    stored = _Cube(array, tuple(_TRANSPOSED.get(axis, axis) for axis in named)) if by_columns else cube
+    windows = list(stored.windows(_SAMPLE_BYTES, 1))
     middle = windows[len(windows) // 2]
-    sample = cube.histograms(slice(0, cube.frames_at_once(middle)), *middle)
     notes = list(array.notes)
     notes += [f"The axes of {array.shape} are read as {','.join(axes)}."] * (axes[-1] != "bins")
     notes += [f"{cube.size('frames')} frames are added up."] * (cube.size("frames") > 1)
     if "pixels" in axes and cols > 1 and not image:
         notes.append(f"The {cols:,} histograms make one row of pixels; --shape ROWSxCOLS folds them into an image.")
     return Source(
-        shape=image or (rows, cols), ticks=range(bins), size=rows * cols, read=read, sample=sample, notes=tuple(notes)
+        shape=image or (rows, cols),
+        ticks=range(bins),
+        size=rows * cols,
+        read=cube.read,
+        read_transposed=stored.read if by_columns else None,
+        sample=stored.histograms(slice(0, stored.frames_at_once(middle)), *middle),
+        notes=tuple(notes),
     )
 
 
@@ -86,6 +88,12 @@ class _Cube:
     @property
     def pixel_bytes(self) -> int:
         return self.size("bins") * max(2, self.array.dtype.itemsize)
+
+    def read(self, tally: Tally, stop: int) -> Iterator[Histograms]:
+        for window in self.windows(PIECE_BYTES, _MOST_GRAINS):
+            for frames in _slices(self.size("frames"), self.frames_at_once(window)):
+                yield self.histograms(frames, *window)
+            tally.done += math.prod(side.stop - side.start for side in window)
 
     def windows(self, budget: int, most_grains: int) -> Iterator[tuple[slice, slice]]:
         """Rows and columns of consecutive pixels: several whole rows, or a part of one."""
@@ -134,5 +142,10 @@ def _row_major(counts: NDArray) -> NDArray:
 
 def _unsigned(values: NDArray) -> NDArray:
     values = numbers(values, "counts")
-    check_whole(values, "counts", below=MAX_COUNT + 1)
+    try:
+        check_whole(values, "counts", below=MAX_COUNT + 1)
+    except InputError as error:
+        raise InputError(
+            f"{str(error).rstrip('.')}; import the raw photons, not scaled or less a background."
+        ) from None
     return values.astype(np.uint32) if values.dtype.kind == "f" else values.view(f"u{values.itemsize}")

@@ -53,7 +53,7 @@ def _variable(path: Path, dataset: Any) -> Variable:
     if math.prod(dataset.chunks or ()) * dataset.dtype.itemsize > _MAX_BYTES:
         return Other(shape, f"chunks over the limit of {_MAX_BYTES:,} bytes")
     grain = (dataset.chunks or ())[:: -1 if flipped else 1]
-    return Array(shape, dataset.dtype, partial(_read, path, dataset.name, flipped), grain)
+    return Array(shape, dataset.dtype, partial(_read, path, dataset.name, flipped), grain, flipped)
 
 
 def _numeric(item: Any) -> bool:

@@ -23,6 +23,9 @@ _EDGE = 0.2  # the most light in the block outside an end, as a share of the flo
 _LEAK = 0.01  # ...and in the block beyond that
 _LEVEL = 3  # the most that the floor may vary, over the darker 40 % of the blocks
 _LEAST_LEVEL = 16  # photons in a block; with fewer, the flank of a pulse looks level by chance
+_OPEN = 0.98  # of the floor; a gate that passes this much is open
+_SHORTFALL = 5  # standard deviations by which an end must lack photons to count as still opening
+_RAMP_STEPS = 256  # places at which that is tried
 
 
 def live_range(sample: Piece, ticks: range) -> range:
@@ -33,7 +36,7 @@ def live_range(sample: Piece, ticks: range) -> range:
     for share in _STRAGGLERS:
         live = _half_height(profile, profile.core(share), ticks)
         if live and _level(profile, live) and _shared(*_ends(sample, live)):
-            return live
+            return _fully_open(profile, live, ticks)
     # The scene outshines the floor, or the floor slopes. Then only bins without any photon are taken for blind.
     used = profile.core(0)
     wide = 2 * len(used) > len(ticks)  # a scene mistaken for background then still stands out in each pixel
@@ -96,6 +99,23 @@ def _half_height(profile: _Profile, core: range, ticks: range) -> range | None:
     beyond = profile.between(start - 2 * block, start - block, start, stop, stop + block, stop + 2 * block)
     near, far = beyond[[1, 3]].max(), beyond[[0, 4]].max()
     return range(start, stop) if near <= _EDGE * floor * block and far <= 1 + _LEAK * floor * block else None
+
+
+def _fully_open(profile: _Profile, live: range, ticks: range) -> range:
+    """`live` without the ticks at each blind end in which the gate is only partly open."""
+    floor, block = profile.floor(live), len(live) // _BLOCKS
+
+    def ramp(end: int, inward: int) -> int:
+        outside = abs(profile.between(end - inward * block, end)[0])
+        reach = min(1 + 8 * outside / floor, block)  # twice what a straight ramp needs for that light beyond its middle
+        steps = np.unique(np.linspace(0, reach, _RAMP_STEPS).round())
+        expected = _OPEN * floor * steps[1:]
+        missing = expected - abs(np.cumsum(profile.between(*end + inward * steps)))
+        worst = missing.argmax()
+        return int(steps[1 + worst]) if missing[worst] > _SHORTFALL * np.sqrt(expected[worst]) else 0
+
+    early, late = live.start > ticks.start and ramp(live.start, 1), live.stop < ticks.stop and ramp(live.stop, -1)
+    return range(live.start + early, live.stop - late)
 
 
 def _abrupt(profile: _Profile, used: range, ticks: range) -> range:

@@ -26,7 +26,7 @@ def mapped(place: Place, offset: int, shape: tuple[int, ...], dtype: np.dtype, *
     if not fortran:
         return Array(shape, dtype, lambda index: _read(place(), offset, shape, dtype, index))
     # The first axis is the fastest, so a few rows cost as much as all of them.
-    return Array(shape, dtype, lambda index: _read(place(), offset, shape[::-1], dtype, index[::-1]).T, shape[:1])
+    return Array(shape, dtype, lambda index: _read(place(), offset, shape[::-1], dtype, index[::-1]).T, shape[:1], True)
 
 
 def unpacked(blocks: Callable[[], Iterable[bytes]]) -> Place:

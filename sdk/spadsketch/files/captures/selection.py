@@ -103,7 +103,10 @@ def _table(path: Path, table: Array, options: Options) -> Source:
     if len(table.shape) != 2 or len(roles) not in table.shape:
         raise InputError(f"--columns names {len(roles)} columns, but the table has the shape {table.shape}.")
     axis = int(table.shape[1] == len(roles))
-    return list_source(path, {role: table.column(at, axis) for at, role in enumerate(roles) if role != "-"}, options)
+    columns = {role: table.column(at, axis) for at, role in enumerate(roles) if role != "-"}
+    if list(columns) == ["counts"]:
+        return cube_source(path, columns["counts"], ("bins",))
+    return list_source(path, columns, options)
 
 
 def _counts(variable: Variable) -> Array | None:

@@ -48,6 +48,9 @@ class Tally:
     dropped: int = 0  # photons that were read and will not reach a sketch
 
 
+Reader = Callable[[Tally, int], Iterator[Piece]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source:
     """One image in a file.
@@ -57,6 +60,8 @@ class Source:
         stated: Whether the file states the axis.
         size: The pixels, photons or records that a pass goes through.
         read: Makes one pass. It may drop the photons from a given tick on.
+        read_transposed: The same for the transposed image, where the file lies column by column. Row by row, each
+            piece would then touch the whole file.
         sample: Enough of the photons to show where the background begins and ends.
         period: In ticks.
         notes: Sentences for the user.
@@ -66,7 +71,8 @@ class Source:
     ticks: range
     stated: bool = True
     size: int
-    read: Callable[[Tally, int], Iterator[Piece]] = field(repr=False)
+    read: Reader = field(repr=False)
+    read_transposed: Reader | None = field(default=None, repr=False)
     sample: Piece = field(repr=False)
     tick_ps: float | None = None
     period: float | None = None

@@ -19,6 +19,7 @@ class Array:
     Attributes:
         read: Takes a slice for each axis.
         grain: Along each axis, how many values cost no more to read than one; by default 1.
+        column_major: Whether the first axis is the fastest in the file, as MATLAB has it.
         axes: Their names, as `--axes` takes them, where the format settles them.
         doubts: The options to choose from, where the format's reader could not tell.
         notes: Sentences for the user.
@@ -28,6 +29,7 @@ class Array:
     dtype: np.dtype
     read: Callable[[tuple[slice, ...]], NDArray] = field(repr=False)
     grain: tuple[int, ...] = ()
+    column_major: bool = False
     axes: str = ""
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

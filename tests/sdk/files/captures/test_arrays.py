@@ -65,6 +65,23 @@ def test_any_type_and_memory_order_gives_the_fourier_transform(save, small_piece
     assert capture.read == capture.kept == CUBE.sum()
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+def test_a_frame_is_the_same_whichever_way_the_file_is_gone_through(save, small_pieces, axes, order):
+    path = save("a.npy", counts=np.array(CUBE.transpose(axes), order=order))
+    capture = ss.open_capture(path, axes=",".join(("rows", "cols", "bins")[axis] for axis in axes))
+    frame = capture.frame(4)
+    np.testing.assert_array_equal(frame.counts, CUBE.sum(-1))
+    np.testing.assert_allclose(frame.sketch * frame.counts[..., None], np.fft.fft(CUBE)[..., 1:5].conj(), atol=1e-3)
+
+
+def test_a_table_of_times_and_counts_is_offered_as_one_histogram(tmp_path):
+    np.savetxt(tmp_path / "a.csv", np.c_[0.05 * np.arange(40), CUBE[0, 0]], delimiter=",", header="ns,counts")
+    with pytest.raises(ss.FileError, match="--columns=-,counts"):
+        ss.open_capture(tmp_path / "a.csv")
+    np.testing.assert_array_equal(counts_of(ss.open_capture(tmp_path / "a.csv", columns="-,counts")), CUBE[:1, :1])
+
+
 def test_the_last_axis_of_a_npy_is_bins_even_when_it_is_short_or_empty(save):
     cube = np.zeros((64, 8, 8), np.uint8)
     cube[..., 2] = 1

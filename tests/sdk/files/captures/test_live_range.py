@@ -44,9 +44,29 @@ def test_a_gate_is_found_under_any_scene(live, signal, tilted):
     assert found(scene(background=200, live=live, signal=signal, depths=depths, sigma=1.5)) == live
 
 
-def test_a_gate_that_opens_slowly_ends_at_half_height():
+def test_a_gate_that_opens_slowly_is_live_where_it_is_fully_open():
     rate = np.clip(np.minimum(TIME - 75, 925 - TIME) / 50, 0, 1)
-    assert found(np.tile(10 * rate, (400, 1))) == pytest.approx((100, 900), abs=2)
+    assert found(np.tile(10 * rate, (400, 1))) == pytest.approx((125, 876), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("gate", "options"),
+    [
+        (np.clip(np.minimum(TIME - 40, 950 - TIME) / 12, 0, 1), {}),
+        (np.clip(np.minimum(TIME - 40.3, 950.7 - TIME), 0, 1), {}),
+        (np.clip(np.minimum(TIME - 40, 950 - TIME), 0.01, 1), {}),
+        ((TIME > 42) & (TIME < 955), {"bin_size": 10}),
+        (np.clip(132.17 - TIME[:133], 0, 1), {"period": 132.17}),
+        (np.ones(BINS), {"live": "100:900"}),
+    ],
+    ids=["slow edges", "edges inside ticks", "a leak", "edges inside bins", "a fractional period", "given"],
+)
+def test_light_outside_the_live_bins_does_not_pass_for_a_surface(tmp_path, gate, options):
+    cube = np.random.default_rng(0).poisson(1e5 * gate / gate.sum(), (16, 16, gate.size))
+    np.save(tmp_path / "a.npy", cube)
+    capture = ss.open_capture(tmp_path / "a.npy", **options)
+    assert ss.detect(capture.frame(), ss.IRF.gaussian(2)).sum() <= 2
+    assert cube.sum() == capture.read > capture.kept > 0.79 * capture.read
 
 
 def test_a_leak_through_the_gate_does_not_hide_it():
@@ -56,6 +76,20 @@ def test_a_leak_through_the_gate_does_not_hide_it():
 def test_a_sloping_floor_with_a_bright_decay_on_it_ends_where_its_photons_do():
     decay = np.where(TIME > 100, 100 * np.exp(-(TIME - 100) / 300), 1) * (TIME >= 40) * (TIME < 950)
     assert found(np.tile(decay, (100, 1))) == (40, 950)
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        scene(background=1e5),
+        scene(background=100, signal=10_000, depths=(100, 400)),
+        np.tile(np.where(TIME > 100, 100 * np.exp(-(TIME - 100) / 300), 1), (100, 1)),
+    ],
+    ids=["flat", "a near scene", "a decay"],
+)
+def test_only_a_floor_is_taken_for_sloping_background(tmp_path, rate):
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).poisson(rate)[None])
+    assert ss.open_capture(tmp_path / "a.npy").background is None
 
 
 def test_weak_background_around_a_deep_bright_scene_is_live():
