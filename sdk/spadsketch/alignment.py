@@ -1,6 +1,11 @@
-"""Takes each pixel's offset out of its sketch, so that neighbours agree on the depth of one surface."""
+"""Takes each pixel's offset out of its sketch, so that neighbours agree on the depth of one surface.
+
+The noise turns too. Under glare it is then no longer the background's, so tests of single pixels do without this.
+"""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +15,6 @@ from .frame import Frame
 from .irf import IRF
 
 _NEGLIGIBLE = 1e-6  # a background's sketch below the precision of a frame's
-
-
-class _Aligned(Frame):
-    """A frame that has been through it, as when one estimator hands its frame to another."""
 
 
 class Alignment:
@@ -28,12 +29,10 @@ class Alignment:
         self._energy = float(np.sum(abs(irf.spectrum(omega)) ** 2))
 
     def apply(self, frame: Frame) -> Frame:
-        if isinstance(frame, _Aligned):
-            return frame
         fixed = np.complex64(-0.5 - 0.5j) * frame.step[..., None] if frame.config.rounding == "truncate" else 0
         if abs(self._background).max() > _NEGLIGIBLE:
             fixed = fixed + (1 - self._signal_share(frame.sketch - fixed, frame.counts))[..., None] * self._background
-        return _Aligned(**vars(frame) | {"sketch": (frame.sketch - fixed) * self._turns + fixed})
+        return replace(frame, sketch=(frame.sketch - fixed) * self._turns + fixed)
 
     def _signal_share(self, sketch: NDArray[np.complex64], counts: NDArray[np.uint32]) -> NDArray[np.float32]:
         """The a at which |y - (1 - a) B|^2, less its shot noise, is a^2 |H|^2: the energy of one return anywhere."""

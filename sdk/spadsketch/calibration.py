@@ -64,10 +64,10 @@ class Calibration:
             if image is not None and image.shape != config.shape:
                 raise InputError(f"The calibration has {image.shape} pixels, but the frame has {config.shape}.")
 
-    def prepare(self, frame: Frame) -> Frame:
-        """The frame to fit. Refuses one that this calibration was not made for."""
+    def prepare(self, frame: Frame, *, aligned: bool = True) -> Frame:
+        """The frame to fit, if `aligned` without the pixels' offsets. Refuses one that this was not made for."""
         self.check(frame.config)
-        if self.offsets is not None:
+        if aligned and self.offsets is not None:
             frame = _alignment(self, frame.config).apply(frame)
         return frame if self.hot is None else replace(frame, received=frame.received & ~self.hot)
 

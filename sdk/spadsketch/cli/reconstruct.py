@@ -55,6 +55,7 @@ def reconstruct(
     options: dict[str, Any] = {} if step is None else {"step": step}
     every_frame, estimate = check_export(output, overwrite=overwrite, **options), estimate or EstimateOptions()
 
+    photons: dict[str, object] = {}
     with ExitStack() as stack:
         if is_capture(source) and Path(source).is_file():
             captured = (capture or CaptureOptions()).open(source)
@@ -62,13 +63,14 @@ def reconstruct(
                 note(line)
             reconstructor = estimate.reconstructor(captured)
             stream: Iterable[Frame] = [reconstructor.sketch(captured, **(sketch or SketchOptions()).settings())]
+            photons = {"photons_read": captured.read, "photons_kept": captured.kept}
         else:
             opened = stack.enter_context(open_source(source, sketch, capture, baud))
             reconstructor = estimate.reconstructor(opened)
             stream = _chosen(opened, frames, estimate.window or 1, every_frame)
         run = _Run()
         export(run.surfaces(stream, reconstructor), output, overwrite=overwrite, notify=note, **options)
-    report({"output": str(output), **run.facts(reconstructor)}, as_json=json)
+    report({"output": str(output), **photons, **run.facts(reconstructor)}, as_json=json)
     if run.fault:
         raise run.fault
 
@@ -99,7 +101,7 @@ class _Run:
         import numpy as np
 
         try:
-            with status("Reconstructing") as show:
+            with status("Reconstructing; the first run also compiles") as show:
                 for frame in frames:
                     self.last = reconstructor.push(frame)
                     self.frames, self.losses = self.frames + 1, self.losses + frame.losses
@@ -115,13 +117,13 @@ class _Run:
         assert self.last
         assert reconstructor.frame
         if not self.points:
-            note("No surface stands out of the background; a longer --window or the pulse's --sigma may find one.")
+            note("No surface stands out of the background; more photons, or the pulse's --sigma, may show one.")
         return {
             "frames": self.frames,
             "points": self.points,
             "surfaces": self.last.depth.shape[2],
             "unit": self.last.unit,
-            "sigma_bins": reconstructor.calibration and reconstructor.calibration.irf.width,
+            "sigma_bins": reconstructor.calibration and round(reconstructor.calibration.irf.width, 3),
             "harmonics": reconstructor.frame.harmonics,
             "losses": lost(self.losses),
         }

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares, nnls
-from scipy.signal import CZT
 
 from ..config import Config
 from ..irf import IRF
 from ..sketch.basis import basis, flat_background
+from .model import fourier_sums
 
 _SHORTEST = 0.25  # bins
 _LONGEST = 2.0  # periods; a longer decay is nearly flat, like the background
@@ -33,12 +33,12 @@ class Decays:
         # Fourier's series of a decay, far enough past the sketch's harmonics to draw its edge against the gate's.
         count = min(int(config.period - 1) // 2, max(256, 8 * max(config.harmonics))) + 1
         self._omega = 2 * np.pi * np.arange(count) / config.period
-        self._series = CZT(count, config.bins, np.exp(-1j * self._omega[1]))
 
     def densities(self, irf: IRF, excitation: float) -> NDArray[np.float64]:
         """(lifetimes + 1, bins), each summing to 1."""
         pulse = irf.spectrum(self._omega) * np.exp(1j * self._omega * excitation)
-        decays = (2 * self._series(pulse / (1 - 1j * np.outer(self.lifetimes, self._omega))).real - 1) * self._live
+        series = pulse / (1 - 1j * np.outer(self.lifetimes, self._omega))
+        decays = (2 * fourier_sums(series, self._config.period, self._config.bins).real - 1) * self._live
         totals = np.maximum(decays.sum(1, keepdims=True), 1e-6 * self._live.max())  # the gate may miss a short decay
         return np.vstack([decays / totals, self._background])
 

@@ -44,7 +44,7 @@ def detect(
     check_frame(frame)
     noise = noise_of(frame.config)
     if irf is not None:
-        frame, model, _ = prepared(frame, irf)
+        frame, model, _ = prepared(frame, irf, aligned=False)
         noise = model.noise
     levels: Callable[[float], NDArray[np.float32]]
     if irf is None or chi_squared:

@@ -89,7 +89,8 @@ def _fit(
                     background = np.fmax(background - theta[k, SHARE] * work.seen[k], 0)
                 covariance(tables, theta, background, count * rounding, noise, mean, work.spare)
                 if reweightings:
-                    _start_factor(noise, work, 0.5 * np.fmax(LEAST_WHITE - background, 0))
+                    white = background if tables.ideal else fill(0.0)  # blind bins leave some directions no noise
+                    _start_factor(noise, work, 0.5 * np.fmax(LEAST_WHITE - white, 0))
                     cholesky(work.factor, size)
                     descend(tables, work, theta, True, count, active)
             _report(tables, work, theta, reweightings > 0 or not tables.ideal, noise, count, found)

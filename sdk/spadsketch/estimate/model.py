@@ -72,7 +72,7 @@ class Model:
         live = flat_background(config)
         terms = np.column_stack([self.noise.terms, np.ones(config.bins)]) * (live / live.max())[:, None]
         spectrum = self.irf.spectrum(2 * np.pi * np.arange(band) / config.period)
-        return _fourier_series(terms, config.period, band) * spectrum[:, None]
+        return fourier_sums(terms.T, config.period, band).T * (spectrum[:, None] / config.period)
 
     def atoms(self, cells: int, derivative: int = 0) -> NDArray[np.float64]:
         """(cells, n + 1) the atom at even steps over one turn, and last the share of the pulse that is seen.
@@ -124,7 +124,7 @@ def _shared(noise: Noise, irf: IRF) -> Model:
     model = Model(noise, irf)
     if abs(model.spectrum).max() < _LEAST_SPECTRUM:
         raise InputError(
-            f"The pulse has no energy at harmonics {', '.join(map(str, noise.config.harmonics))} of "
+            f"The pulse has no energy at harmonics {min(noise.config.harmonics)} to {max(noise.config.harmonics)} of "
             f"{noise.config.bins} bins; check that its width is in bins, or use lower harmonics."
         )
     return model
@@ -145,11 +145,11 @@ def check_frame(frame: Frame) -> None:
         raise InputError(f"Estimators take a Frame, not {type(frame).__name__}; make one with sketch_histograms.")
 
 
-def prepared(frame: Frame, irf: IRF | Calibration) -> tuple[Frame, Model, Calibration]:
+def prepared(frame: Frame, irf: IRF | Calibration, *, aligned: bool = True) -> tuple[Frame, Model, Calibration]:
     """The frame to fit, its model, and the calibration whose `locate` finishes the result."""
     check_frame(frame)
     calibration = calibration_of(irf)
-    frame = calibration.prepare(frame)
+    frame = calibration.prepare(frame, aligned=aligned)
     return frame, model_of(frame.config, calibration.irf, calibration.background), calibration
 
 
@@ -176,12 +176,14 @@ def photon_covariance(plus: ArrayLike, minus: ArrayLike, mean: ArrayLike) -> NDA
     return moments - parts[..., :, None] * parts[..., None, :]
 
 
-def _fourier_series(values: NDArray[np.float64], period: float, count: int) -> NDArray[np.complex128]:
-    """The first coefficients of (bins, columns) values, by Bluestein's chirp, because a period need not be whole."""
-    bins = len(values)
-    size = 1 << (bins + count).bit_length()
-    chirp = np.exp(-1j * np.pi * np.arange(max(bins, count)) ** 2 / period)
+def fourier_sums(values: NDArray, period: float, count: int) -> NDArray[np.complex128]:
+    """The sums of `values[..., x] * exp(-2 pi i k x / period)` for k in `range(count)`. A period need not be whole.
+
+    This is Bluestein's chirp. SciPy has one too, but `scipy.signal` takes half a second to load.
+    """
+    length = values.shape[-1]
+    size = 1 << (length + count).bit_length()
+    chirp = np.exp(-1j * np.pi * np.arange(max(length, count)) ** 2 / period)
     response = np.zeros(size, complex)
-    response[:count], response[:-bins:-1] = chirp[:count].conj(), chirp[1:bins].conj()
-    spectra = np.fft.fft(values.T * chirp[:bins], size) * np.fft.fft(response)
-    return (np.fft.ifft(spectra)[:, :count] * chirp[:count]).T / period
+    response[:count], response[:-length:-1] = chirp[:count].conj(), chirp[1:length].conj()
+    return np.fft.ifft(np.fft.fft(values * chirp[:length], size) * np.fft.fft(response))[..., :count] * chirp[:count]

@@ -24,7 +24,7 @@ from ..surfaces import Surfaces
 from .captured import frame_of, planned_for
 from .layers import with_all_layers
 from .model import calibration_of, check_frame, check_surfaces
-from .pulse import Survey, in_bins, survey, width_text
+from .pulse import Background, Survey, in_bins, survey, width_text
 
 METHODS = ("srt3d", "smle")
 
@@ -87,6 +87,7 @@ class Reconstructor:
         self._asked, self._window, self._notify = surfaces, Window(window), notify
         self._fov_deg = None if fov_deg is None else field_of_view(fov_deg)
         self._config: Config | None = None
+        self._background: Background = None  # a capture's, for a pulse that comes without one
         self._last: Surfaces | None = None
         self._surfaces, self._score, self._merges = surfaces, 0.0, window > 1
         self.frame: Frame | None = None
@@ -99,7 +100,7 @@ class Reconstructor:
             self._restart(frame.config)
         self.frame = frame = self._window.push(frame) if self._merges else frame
         if self._score < _SETTLED:
-            self._consider(survey(frame), frame.config)
+            self._consider(survey(frame, self._background), frame.config)
         if self.calibration is None:
             nothing = np.full((3, *frame.shape, self._asked or 1), np.nan, np.float32)
             return self._viewed(IRF.gaussian(1)).locate(Surfaces(*nothing), frame)
@@ -108,13 +109,14 @@ class Reconstructor:
 
     def sketch(self, capture: Capture, **settings: Any) -> Frame:
         """A capture's frame to `push`: at the harmonics of `settings`, or of the calibration, or planned for it."""
+        self._background = capture.background
         if self._given and self._given.config:
             settings = {"harmonics": self._given.config.harmonics} | settings
         if "harmonics" in settings:
             return frame_of(capture, **settings)
         config = capture.config(harmonics=1)
         known, seen = self._known(config), survey(capture)
-        irf = known.irf if known else IRF.gaussian(seen.sigma)
+        irf = known.irf if known else seen.planning_irf
         harmonics = planned_for(config, irf, seen, surfaces=self._asked or 2, spatial=self._spatial)
         frame = frame_of(capture, harmonics=harmonics, **settings)
         self._restart(frame.config)
@@ -136,11 +138,12 @@ class Reconstructor:
 
     def _viewed(self, irf: IRF | Calibration) -> Calibration:
         calibration = calibration_of(irf)
-        return replace(calibration, fov_deg=self._fov_deg or calibration.fov_deg)
+        background = self._background if calibration.background is None else calibration.background
+        return replace(calibration, background=background, fov_deg=self._fov_deg or calibration.fov_deg)
 
     def _consider(self, seen: Survey, config: Config) -> None:
         """Take a survey's pulse if it is much surer than the one in use."""
-        if seen.irf and seen.score > _BETTER * self._score:
+        if seen.stands_out and seen.score > _BETTER * self._score:
             self.calibration, self._score, self._surfaces = self._viewed(seen.irf), seen.score, self._asked
             self._last = None
             self._notify(f"The pulse was estimated from the data: {width_text(seen.irf, config)}.")
@@ -149,7 +152,7 @@ class Reconstructor:
         fit = partial(self._estimator, frame, calibration)
         if self._surfaces:
             return fit(self._surfaces, start=self._last)
-        if not (seen := survey(frame)).irf:
+        if not (seen := survey(frame, calibration.background)).stands_out:
             return fit(1)
         most = min(_MOST_SURFACES, len(frame.harmonics) // 2)
         width = max(calibration.irf.width, seen.sigma)  # a pulse that is given too narrow would split each surface

@@ -64,6 +64,15 @@ def test_glare_from_the_cover_glass_is_no_surface():
     assert np.isfinite(ss.smle(frame, calibration(FLAWED).irf).depth).mean() > 0.9
 
 
+@pytest.mark.parametrize("glare", [0.3, 0.8])
+def test_strong_glare_and_offsets_keep_the_false_alarms_that_were_asked_for(glare):
+    sensor = replace(FLAWED, glare=glare)
+    frames, measured = [sensor.frame(seed=seed) for seed in range(1, 151)], calibration(sensor)
+    for chi_squared in (False, True):
+        assert 0.005 < np.mean([ss.detect(frame, measured, 0.01, chi_squared=chi_squared) for frame in frames]) < 0.013
+    assert np.mean([np.isfinite(ss.smle(frame, measured, pfa=0.01).depth) for frame in frames]) < 0.013
+
+
 def test_the_hot_pixel_is_found_and_counts_as_lost():
     assert np.argwhere(calibration(FLAWED).hot).tolist() == [list(HOT)]
     missing = np.isnan(ss.smle(FLAWED.frame(1.0), calibration(FLAWED)).depth[..., 0])

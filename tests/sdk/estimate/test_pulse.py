@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import exponnorm, norm
 
 import spadsketch as ss
 from spadsketch.estimate.pulse import in_bins, rebinned
@@ -32,6 +33,34 @@ def test_a_capture_shows_any_width(sigma, tmp_path):
     np.add.at(cube, (seen.pixels, seen.times), 1)
     np.save(tmp_path / "cube.npy", cube.reshape(40, 40, -1))
     assert ss.estimate_irf(ss.open_capture(tmp_path / "cube.npy")).width == pytest.approx(sigma, rel=0.12)
+
+
+def tailed(lag):
+    """A Gaussian of 4 bins, half of whose photons are delayed by 25 bins on average."""
+    return (norm.pdf(lag, scale=4) + exponnorm.pdf(lag, 25 / 4, scale=4)) / 2
+
+
+@pytest.mark.parametrize("behind", [0, 0.15, 0.6])
+@pytest.mark.parametrize("method", ["srt3d", "smle"])
+def test_a_tail_is_found_and_neither_delays_a_surface_nor_passes_for_one(behind, method, tmp_path):
+    depths = np.linspace([200, 500], [230, 620], 400).reshape(20, 20, 2)
+    lags = np.arange(1000) - depths[..., None]
+    rate = 1000 * (tailed(lags[..., 0, :]) + behind * tailed(lags[..., 1, :])) + 0.1
+    np.save(tmp_path / "cube.npy", np.random.default_rng(0).poisson(rate))
+    capture, layers = ss.open_capture(tmp_path / "cube.npy"), 1 + bool(behind)
+    times, shares = ss.estimate_irf(capture).samples
+    assert shares[times > 25].sum() == pytest.approx(0.18, abs=0.04)
+    (found,) = ss.reconstruct(capture, method=method)
+    assert np.mean(abs(found.depth - depths[..., :layers] - 0.5) < 3) > 0.99  # the top is half a bin late
+    assert np.median(found.photons[..., 0]) == pytest.approx(1000, rel=0.05)
+
+
+@pytest.mark.parametrize(("gap", "behind"), [(5, 1), (10, 1), (10, 0.4), (40, 0.4)])
+def test_a_second_layer_is_neither_a_tail_nor_a_wider_pulse(gap, behind):
+    depth = np.linspace(300, 900, 400).reshape(20, 20, 1) + np.array([0, 12 * gap])
+    seen = ss.simulate(depth, bins=2000, sigma=12, photons=1000, sbr=5, reflectivity=[1, behind])
+    irf = ss.estimate_irf(ss.quantize(frame_of(seen)))
+    assert (irf.weights.size, irf.width) == (1, pytest.approx(12, rel=0.2))
 
 
 @pytest.mark.parametrize(("count", "bits"), [(0, 8), (2, 8), (50, 2), (100_000, 4)])

@@ -49,6 +49,20 @@ def test_blind_bins_do_not_turn_background_into_surfaces(method, sigma, tmp_path
 
 
 @METHODS
+@pytest.mark.parametrize("sigma", [SIGMA, None])
+@pytest.mark.parametrize("fall", [0.1, 2])
+def test_pile_up_is_no_surface_and_hides_none(method, sigma, fall, tmp_path):
+    depth = np.where(np.arange(16) < 4, np.nan, np.linspace(20, 250, 16)) * np.ones((16, 1))
+    cube = cube_of(depth, photons=3000, background=20_000, shape=(16, 16))
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).binomial(cube, np.exp(-fall * TIME / BINS)))
+    capture = ss.open_capture(tmp_path / "a.npy")
+    (found,) = ss.reconstruct(capture, method=method, sigma=sigma)
+    assert capture.background[-1] / capture.background[0] == pytest.approx(np.exp(-fall), rel=0.05)
+    assert np.allclose(found.depth[:, 4:, 0], depth[:, 4:], atol=1)
+    assert np.isfinite(found.depth[:, :4]).sum() <= 1
+
+
+@METHODS
 def test_a_wall_at_1_m_has_z_of_1_m_everywhere_and_top_left_stays_top_left(method):
     cube = cube_of(SECANT / BIN_M, photons=20_000)
     cube[0, 0] *= 2

@@ -97,6 +97,23 @@ def test_a_pulse_that_blind_bins_cut_keeps_its_depth(start, stop, near, far):
     assert_unbiased_with_honest_bars(ss.smle(frame, IRF), depths)
 
 
+@pytest.mark.parametrize(("start", "stop"), [(25, 200), (0, 128), (100, 164)])
+@pytest.mark.parametrize("harmonics", [10, 20])
+@pytest.mark.parametrize("surfaces", [1, 2])
+def test_a_gate_far_shorter_than_the_period_gives_true_depths_from_floats(start, stop, harmonics, surfaces):
+    depths, live = spread_over(start + 12, stop - 12), (np.arange(BINS) >= start) & (np.arange(BINS) < stop)
+    cube = draw((pulses(depths, BINS, SIGMA) + 1 / BINS) * live, 5000)[None]
+    found = ss.smle(ss.sketch_histograms(cube, harmonics, live_start=start, live_stop=stop), IRF, surfaces)
+    assert np.isfinite(found.depth[..., 1:]).sum() <= 0.005 * depths.size
+    assert np.mean(abs(found.depth[0, :, 0] - depths) < 4 * found.depth_std[0, :, 0]) > 0.995
+
+
+def test_offsets_are_taken_off_and_the_nearest_surface_stays_first():
+    depths, late = np.array([[2.0, 100.0], [60.0, 254.0]]), np.array([[5.0, -5.0]])
+    found = ss.smle(sent(layered(depths, [1, 1], 5, 100_000)), ss.Calibration(IRF, offsets=late), 2)
+    assert found.depth[0] == pytest.approx(np.array([[95, 253], [3, 65]]), abs=0.1)
+
+
 def test_depth_wraps_at_a_fractional_period():
     depths, live = spread_over(-4, 4) % 132.17, np.append(np.ones(132), 0.17)
     frame = sent(draw((pulses(depths, 133, 2, 132.17) + 1 / 133) * live, 5000), period=132.17)
