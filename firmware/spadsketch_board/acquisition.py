@@ -13,11 +13,22 @@ CARRY_ON = 0
 HURRY = 1  # a command waits for this frame to end
 CUT = 2  # and has waited long enough: end a live exposure now
 
+# Between looks at the host. A look takes a chip as long as a batch does, and a UART's buffer fills in 20 ms.
+_ATTEND_US = 2000
+
 
 class Acquisition:
     """Raises ValueError if the sensor or the heap cannot take `config`. `spare` is the last one's sketcher."""
 
-    def __init__(self, sensor: Sensor, config: dict, runs: Runs, clock: Clock, spare: Sketcher | None = None) -> None:
+    def __init__(  # type: ignore[no-untyped-def]
+        self,
+        sensor: Sensor,
+        config: dict,
+        runs: Runs,
+        clock: Clock,
+        spare: Sketcher | None = None,
+        beat=lambda: None,  # noqa: ANN001
+    ) -> None:
         self.sensor = sensor
         self.config = config
         self._pixels = config["rows"] * config["cols"]
@@ -38,46 +49,59 @@ class Acquisition:
         window = config, self.span, config["gate_start"] - sensor.origin
         if spare:
             spare.configure(*window)
-        self.sketcher = spare or Sketcher(*window)
+        self.sketcher = spare or Sketcher(*window, beat)
         self._id = wire_config.identify(config)
         self._runs = runs
         self._clock = clock
+        self._live_us = self._counted = 0  # the frame's live time, and the tick up to which that goes
 
     def frame(self, sequence: int, attend) -> None:  # type: ignore[no-untyped-def]  # noqa: ANN001
         """Expose and send one frame. `attend` is called between batches, and returns CARRY_ON, HURRY or CUT."""
         sensor, sketcher, clock = self.sensor, self.sketcher, self._clock
-        sensor.lost = sketcher.rejected = live_us = 0
+        sensor.lost = sketcher.rejected = self._live_us = 0
         began = clock.tick()
         self._runs.begin(self._id, sequence, clock.uptime_us())
         for first in range(0, self._pixels, self.span):
             sensor.shots = 0
             try:
                 sensor.start(first)
-                started = clock.tick()
-                whole = self._expose(started, attend)
+                whole = self._expose(attend)
                 sensor.stop(sketcher)
             except BaseException:
                 sensor.halt()
                 raise
-            live_us += min(clock.since(started), COUNTER_MASK - live_us)
+            self._count_live_time()
             self._runs.add(sketcher, min(self.span, self._pixels - first))
             if not whole:
                 break
-        self._runs.end(live_us, min(sensor.lost, COUNTER_MASK), sketcher.rejected)
+        self._runs.end(self._live_us, min(sensor.lost, COUNTER_MASK), sketcher.rejected)
         if self._paced and self.config["exposure_unit"] == "us":
             while clock.since(began) < self.config["exposure"] and attend() == CARRY_ON:
                 clock.rest()
 
-    def _expose(self, started: int, attend) -> bool:  # type: ignore[no-untyped-def]  # noqa: ANN001
+    def _expose(self, attend) -> bool:  # type: ignore[no-untyped-def]  # noqa: ANN001
         """Gather one span's photons. False if it was cut short."""
-        sensor, sketcher, unit, exposure = self.sensor, self.sketcher, self._unit, self.config["exposure"]
+        sensor, sketcher, clock, waits = self.sensor, self.sketcher, self._clock, self.sensor.waits
+        by_marker, by_time, exposure = self._unit == "marker", self._unit == "us", self.config["exposure"]
+        started = self._counted = clock.tick()
         while True:
             wish = attend()  # first, so that photons which the host feeds after a marker go to the next span
-            state = sensor.read(sketcher)
-            if unit == "marker":
-                if state == MARKER:
+            attended = self._count_live_time()
+            while True:
+                state = sensor.read(sketcher)
+                now = clock.tick()
+                if by_marker:
+                    if state == MARKER:
+                        return True
+                elif state != BUSY and (now - started & COUNTER_MASK if by_time else sensor.shots) >= exposure:
                     return True
-            elif state != BUSY and (self._clock.since(started) if unit == "us" else sensor.shots) >= exposure:
-                return True
-            if not sensor.waits and (wish == CUT or (state != BUSY and sketcher.nearly_full())):
+                if waits or now - attended & COUNTER_MASK >= _ATTEND_US:
+                    break
+            if not waits and (wish == CUT or (state != BUSY and sketcher.nearly_full())):
                 return False
+
+    def _count_live_time(self) -> int:
+        """In short steps, because an exposure may outlast the ticks' wrap. Returns the present tick."""
+        before, self._counted = self._counted, self._clock.tick()
+        self._live_us += min(self._counted - before & COUNTER_MASK, COUNTER_MASK - self._live_us)
+        return self._counted

@@ -5,7 +5,7 @@ import io
 import json
 import sys
 
-from spadsketch_wire import COUNTER_MASK, packet, pattern
+from spadsketch_wire import COUNTER_MASK, packet
 from spadsketch_wire import config as wire_config
 
 from . import VERSION
@@ -16,8 +16,6 @@ from .port import Port
 from .runs import Runs
 from .sender import Sender
 from .sensors import Sensor, SensorError
-from .sensors.fed import Fed
-from .sensors.pattern import Pattern
 from .sketcher import Sketcher
 
 _GRACE_US = 2_000_000  # how long a command waits for a live exposure to end by itself
@@ -42,7 +40,7 @@ class Board:
         self._sequence = 0
         self._pending: tuple | None = None  # (request, configuration, tick) that waits for a frame boundary
         self._answered = (-1, b"")  # a repeated request gets the same answer, and is not carried out again
-        self._announced = 0
+        self._announced = self._clock.tick()
 
     def run(self) -> None:
         """Never returns. Ctrl-C leaves for the REPL."""
@@ -69,7 +67,7 @@ class Board:
 
     def _start(self, sensor: Sensor, config: dict) -> None:
         self._acquisition = None
-        self._acquisition = Acquisition(sensor, config, self._runs, self._clock, self._sketcher)
+        self._acquisition = Acquisition(sensor, config, self._runs, self._clock, self._sketcher, self._beat)
         self._sketcher = self._acquisition.sketcher
         self._sender.patient = sensor.waits
         self._announce()
@@ -77,11 +75,8 @@ class Board:
     def _apply(self) -> None:
         assert self._pending
         (request, config, _), self._pending = self._pending, None
-        sensor = self._sensor
-        if config["pattern"]:
-            sensor = Fed(sensor.span, self._clock) if config["pattern"] == pattern.FED else Pattern(sensor.span)
         try:
-            self._start(sensor, config)
+            self._start(self._test_sensor(config["pattern"]) if config["pattern"] else self._sensor, config)
         except (ValueError, SensorError, MemoryError) as error:
             self._reply(request, {"error": str(error)[:_MAX_ERROR]})
             return
@@ -89,12 +84,23 @@ class Board:
             self._config = config
         self._reply(request, self._describe())
 
+    def _test_sensor(self, seed: int) -> Sensor:
+        """These are imported only when they are wanted: they would cost a full heap 50 pixels."""
+        from spadsketch_wire.pattern import FED
+
+        if seed == FED:
+            from .sensors.fed import Fed
+
+            return Fed(self._sensor.span, self._clock)
+        from .sensors.pattern import Pattern
+
+        return Pattern(self._sensor.span)
+
     def _attend(self) -> int:
         command = self._commands.poll()
         if command:
             self._answer(*command)
-        if self._clock.since(self._announced) >= packet.HEARTBEAT_US:
-            self._announce()
+        self._beat()
         if not self._pending:
             return CARRY_ON
         return CUT if self._clock.since(self._pending[2]) >= _GRACE_US else HURRY
@@ -112,8 +118,8 @@ class Board:
                 if not (self._pending and self._pending[0] == request):
                     gc.collect()  # so that the new configuration lands low in the heap, clear of the next sums
                     self._pending = (request, wire_config.decode(argument), self._clock.tick())
-            elif verb == "feed" and self._acquisition and isinstance(self._acquisition.sensor, Fed):
-                self._acquisition.sensor.take(argument, self._acquisition.sketcher)
+            elif verb == "feed" and self._acquisition and self._acquisition.sensor.name == "fed":
+                self._acquisition.sensor.take(argument, self._acquisition.sketcher)  # type: ignore[attr-defined]
                 self._reply(request, {})
             else:
                 raise ValueError(f"the board cannot {verb} now")
@@ -137,6 +143,10 @@ class Board:
     def _reply(self, request: int, answer: dict) -> None:
         self._answered = (request, json.dumps(dict(answer, request=request)).encode())
         self._sender.send_text(packet.REPLY, self._answered[1])
+
+    def _beat(self) -> None:
+        if self._clock.since(self._announced) >= packet.HEARTBEAT_US:
+            self._announce()
 
     def _announce(self) -> None:
         self._announced = self._clock.tick()

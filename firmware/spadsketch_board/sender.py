@@ -1,7 +1,8 @@
 """Numbers, seals and writes packets."""
 
+import os
+import time
 from binascii import crc32
-from os import urandom
 from struct import pack_into, unpack
 
 from spadsketch_wire import COUNTER_MASK, VERSION, packet
@@ -14,13 +15,18 @@ TAIL_BYTES = packet.CRC_BYTES + 1  # the COBS kernel borrows the byte after the 
 _MAX_TEXT = packet.MAX_BYTES - packet.HEADER_BYTES - packet.CRC_BYTES
 
 
+def _noise() -> int:
+    """An STM32 without a random number generator, such as the F411, has no `urandom`."""
+    return unpack("<I", os.urandom(4))[0] if hasattr(os, "urandom") else time.ticks_us()  # type: ignore[attr-defined]
+
+
 class Sender:
     """`patient` says what happens when the link will not take a packet: wait for it, or drop and count the packet."""
 
     def __init__(self, port: Port) -> None:
         self.patient = False
         self._port = port
-        self._boot = unpack("<I", urandom(4))[0] & COUNTER_MASK
+        self._boot = _noise() & COUNTER_MASK
         self._sequence = 0
         self._dropped = 0
         self._encoded = bytearray(packet.MAX_ENCODED_BYTES + 2)

@@ -16,11 +16,14 @@ _NEARLY_FULL = MAX_COUNT - (1 << 27)  # leaves room for one more set of histogra
 # bin over those that counting saves for a photon, on a Cortex-M0.
 _BRIGHT = {"arm": 24, "viper": 6, "plain": 3}
 _BUFFER_FIELDS = ("bins", "period_ubins", "harmonics", "sine", "degree", "table_bits", "phase_bits")
+_GAPS = (24_000, 20_000, 16_000, 14_000, 12_000, 10_000, 8000, 4000, 0)  # bytes
 _TEST_BRIGHT = 700  # time stamps; a test frame is dim, yet must prove both ways
 
 
 class Sketcher:
     """What a driver's `read` is given. Raises ValueError, saying what would fit, if the heap is too small.
+
+    `beat` is called often while kernels and tables are made, which takes a chip seconds.
 
     Attributes:
         kernel: The emitter, then `-rows` if there is a row for each bin, and `+histogram` if bright exposures are
@@ -29,7 +32,8 @@ class Sketcher:
         rejected: Photons out of range in this frame.
     """
 
-    def __init__(self, config: dict, span: int, offset: int) -> None:
+    def __init__(self, config: dict, span: int, offset: int, beat=lambda: None) -> None:  # type: ignore[no-untyped-def]  # noqa: ANN001
+        self._beat = beat
         self._held: list | None = None  # what the buffers were made for
         self._free = 0  # the most seen, so that what fitted once is not refused for the room that its kernels took
         self.configure(config, span, offset)
@@ -43,7 +47,7 @@ class Sketcher:
         offset = max(-0x10000, min(offset, 1 << 24))
         held, self._held = self._held, None
         wanted = [span] + [config[name] for name in _BUFFER_FIELDS]
-        if not (wanted == held and self._reuse(Layout(config, span, offset, kernels.VIPER, self._layout.rows > 0))):
+        if not (wanted == held and self._reuse(config, span, offset)):
             self._start_afresh(config, span, offset)
         self._held = wanted
         emitter = self.kernel = "arm" if self._assembly else "viper" if kernels.VIPER else "plain"
@@ -51,12 +55,15 @@ class Sketcher:
         bright = _TEST_BRIGHT if config["pattern"] else _BRIGHT[emitter] * len(self._histograms)
         self.bright = bright if self._histograms else MAX_COUNT
 
-    def _reuse(self, layout: Layout) -> bool:
-        try:
-            self._compile(layout, bool(self._histograms))
-        except MemoryError:
-            return False
-        return True
+    def _reuse(self, config: dict, span: int, offset: int) -> bool:
+        for compact in (False, True):  # with the buffers in place, a compiler that runs out of heap does no harm
+            layout = Layout(config, span, offset, kernels.VIPER, self._layout.rows > 0, compact)
+            try:
+                self._compile(layout, bool(self._histograms))
+                return True
+            except MemoryError:
+                pass
+        return False
 
     def _start_afresh(self, config: dict, span: int, offset: int) -> None:
         self.release()
@@ -66,10 +73,7 @@ class Sketcher:
             cells *= 4 * cells <= choice.spare(layout, free)
             try:
                 self._compile(layout, cells > 0)  # first: the compiler needs more heap than the code that it leaves
-                gc.collect()
-                self._sums = zeros("I", span * layout.stride)
-                self._table = tables.entries(layout)
-                self._terms = tables.rows(layout, self._table) if layout.rows else self._table
+                self._allocate(layout)
             except MemoryError:  # the heap has the bytes, but not in one piece
                 self.release()
                 continue
@@ -80,9 +84,28 @@ class Sketcher:
             return
         raise ValueError("the board's heap is too broken up for this; reset it, or use fewer pixels or harmonics")
 
+    def _allocate(self, layout: Layout) -> None:
+        """As high in the heap as a gap can push them. Later objects land in the gap, so a release frees one block."""
+        for gap in _GAPS:
+            self.release()
+            try:
+                self._gap: bytearray | None = bytearray(gap)
+                self._sums = zeros("I", layout.span * layout.stride)
+                self._table = zeros("H", 2 * layout.table_size + 2)
+                self._terms = zeros("H", layout.rows * layout.slots) if layout.rows else self._table
+                break
+            except MemoryError:
+                if not gap:
+                    raise
+        self._gap = None
+        tables.fill_entries(self._table, layout, self._beat)
+        if layout.rows:
+            tables.fill_rows(self._terms, layout, self._table, self._beat)
+
     def release(self) -> None:
         """Free the buffers, with whatever they hold, until the next `configure`."""
         self._held = None
+        self._gap = None
         self._sums = self._table = self._terms = self._histograms = array("I")
         gc.collect()
 
@@ -93,17 +116,21 @@ class Sketcher:
         if counting:
             self._count_stamps = kernels.build("thumb" if kernels.THUMB else "stamps", "count_stamps", layout)
         self._fold = kernels.build("histogram", "fold", layout)
+        self._beat()
         self._pack = kernels.build("records", "pack", layout)
+        self._beat()
 
     def add_stamps(self, stamps: array, size: int) -> None:
         """Add the first `size` (time, pixel) pairs of an `array('H')`, which is 32-bit words of pixel << 16 | time."""
         if not 0 <= 2 * size <= len(stamps):
             raise ValueError("the driver gave more time stamps than its buffer holds")
-        if max(self._stamps, self._last_stamps) > self.bright:
+        if self._stamps > self.bright or self._last_stamps > self.bright:
             self._unfolded = True
-            self._reject(self._count_stamps(size, self._histograms, self._table, stamps))
+            rejected = self._count_stamps(size, self._histograms, self._table, stamps)
         else:
-            self._reject(self._add_stamps(size, self._sums, self._terms, stamps))
+            rejected = self._add_stamps(size, self._sums, self._terms, stamps)
+        if rejected:
+            self._reject(rejected)
         self._stamps += size
 
     def add_histogram(self, pixel: int, counts: array, first: int, size: int) -> None:

@@ -16,6 +16,7 @@ from spadsketch.stream.packets import seal
 from spadsketch.stream.runs import read_words
 from spadsketch_board import kernels
 from spadsketch_board.kernels import cobs as cobs_kernel
+from spadsketch_board.kernels import phase
 from spadsketch_board.kernels.choice import spare
 from spadsketch_board.kernels.layout import Layout
 from spadsketch_board.runs import Runs
@@ -34,6 +35,8 @@ DESIGNS = {
     "short gate": {"bins": 90, "period": 250, "harmonics": 7, "table_bits": 4, "word_bits": 2},
     "longest": {"bins": 256, "harmonics": 64},
     "longest q14": {"bins": 256, "harmonics": range(1, 128, 2), "word_bits": 9, "rounding": "dither"},
+    "odd bytes": {"bins": 300, "harmonics": 5, "word_bits": 15},
+    "whole bytes": {"bins": 300, "harmonics": 4, "word_bits": 13},
     "square": {"bins": 1000, "harmonics": (1, 2, 3, 9), "sine": "square"},
     "triangle": {"bins": 1000, "harmonics": (1, 2, 5), "sine": "triangle", "phase_bits": 9, "word_bits": 10},
 }
@@ -175,3 +178,16 @@ def test_micropython_equals_the_model_in_every_design(viper):
             assert outcome, (design, outcome)
         assert board.info["interpreter"].startswith("micropython")
         assert board.info["kernel"].startswith("viper" if viper else "plain")
+
+
+@pytest.mark.parametrize(("bins", "period"), [(5, 5), (5, 16384), (997, 997), (4613, 4613), (16383, 16383)])
+def test_the_phase_of_any_harmonic_is_exact_in_every_bin_and_within_30_bits(bins, period):
+    time = np.arange(bins)
+    for harmonic in {*range(2, min(period // 2, 130)), *range(2, period // 2, 61), (period - 1) // 2}:
+        config = ss.Config(rows=1, cols=1, bins=bins, period=period, phase_bits=0, harmonics=(harmonic, 1))
+        lines = phase.entries(Layout(config.wire, 1, 0, True))[0]
+        names = {"time": time}
+        exec("\n".join(lines[:3]), names)
+        entry = names["entry"] + period * (names["entry"] < 0) * (len(lines) > 3)
+        assert np.array_equal(entry, time * harmonic % period)
+        assert int(lines[1].split()[4]) * (bins - 1) < 2**30

@@ -121,10 +121,12 @@ def test_the_firmware_has_no_floats():
             assert not (isinstance(node, ast.Constant) and isinstance(node.value, float)), path
 
 
-def test_a_staring_32_by_32_array_runs_in_the_heap_of_a_pico():
-    with board_with(FREE_RUNNING, {"rows": 32, "cols": 32, "bins": 4613}, PICO_HEAP) as board:
+@pytest.mark.parametrize("word_bits", [8, 5])
+def test_a_staring_32_by_32_array_runs_in_the_heap_of_a_pico(word_bits):
+    with board_with(FREE_RUNNING, {"rows": 32, "cols": 32, "bins": 4613, "word_bits": word_bits}, PICO_HEAP) as board:
         assert board.read().counts.min() == 5
         assert ss.verify(board)
+        assert board.configure(rounding="dither") == board.config
         assert board.info["span"] == 1024
 
 
@@ -158,7 +160,9 @@ tables.zeros = sketcher.zeros = zeros
 
 
 def test_a_live_exposure_ends_before_a_count_can_overflow():
-    blinding = "\nFreeRunning.read = lambda self, sums: sums.add_histogram(0, array('I', [10**8]), 5, 1) or OPEN"
+    blinding = """
+FreeRunning.read = lambda self, sums: sleep_ms(3) or sums.add_histogram(0, array("I", [10**8]), 5, 1) or OPEN
+"""
     with board_with(FREE_RUNNING + blinding) as board:
         frame = board.read()
     assert (frame.counts[0, 0], frame.losses) == (10**9, ss.Losses())

@@ -67,10 +67,10 @@ def histogram_first(*, thumb: bool = True) -> tuple[float, float]:
     return chip.instructions["count_stamps"] / (BATCH * len(batches)), chip.instructions["fold"] / filled
 
 
-def framing(pixels: int = 40, **settings: Any) -> float:
+def framing(pixels: int = 40, span: int = 256, **settings: Any) -> float:
     """Normalise, pack and COBS for a pixel of about 340 photons, in a full packet."""
     chip = Chip(counting=True)
-    sketcher = _sketcher(chip, 256, **settings)
+    sketcher = _sketcher(chip, span, **settings)
     for batch in _batches(pixels, 53 * BATCH, pulse=True):
         sketcher.add_stamps(batch, BATCH)
     chip.instructions.clear()
@@ -114,6 +114,7 @@ def main() -> None:
     counts["histogram"], counts["fold_a_bin"] = histogram_first()
     counts["histogram_viper"], _ = histogram_first(thumb=False)
     counts["framing"], counts["framing_6_bits"] = framing(), framing(word_bits=6)
+    counts["framing_full_heap"] = framing(span=1100)
     if arguments.peer:
         counts["c"], counts["c_16_bits"] = peer(arguments.peer, "lanes"), peer(arguments.peer, "wide")
     counts = {name: round(count, 1) for name, count in counts.items()}

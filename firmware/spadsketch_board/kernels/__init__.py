@@ -33,16 +33,18 @@ def decorator(viper: bool) -> str:
 
 
 def build(module: str, name: str, layout: Layout):  # type: ignore[no-untyped-def]  # noqa: ANN201
-    """The kernel that `module`'s function `name` writes for `layout`, or None if it writes none.
-
-    The module is unloaded again: the templates would take a seventh of a Pico's heap.
-    """
-    path = f"{__name__}.{module}"
-    __import__(path)
-    source = getattr(sys.modules.pop(path), name)(layout)
-    del globals()[module]
+    """The kernel that `module`'s function `name` writes for `layout`, or None if it writes none."""
+    source = getattr(_borrow(module), name)(layout)
     gc.collect()  # so that the code lands low in the heap, and leaves one large block for the sums
     return source and load(source, name)
+
+
+def _borrow(module: str) -> object:
+    """A module that stays loaded only while it is in use: the templates would take a seventh of a Pico's heap."""
+    path = f"{__name__}.{module}"
+    __import__(path)
+    del globals()[module]
+    return sys.modules.pop(path)
 
 
 def load(source: str, name: str):  # type: ignore[no-untyped-def]  # noqa: ANN201
@@ -59,3 +61,8 @@ def load(source: str, name: str):  # type: ignore[no-untyped-def]  # noqa: ANN20
 def indent(lines: list, depth: int) -> str:
     """`lines` as a block whose first line is already `depth` levels in."""
     return ("\n" + "    " * depth).join(lines)
+
+
+# A module's names stay in the heap for good. Loaded now, they lie below the firmware, and not where the sums will go.
+for _module in ("thumb" if THUMB else "stamps", "histogram", "records"):
+    _borrow(_module)

@@ -7,6 +7,10 @@ MAX_SPAN = 0xFFFF  # a time stamp has 16 bits for its pixel, and the last value 
 _RESERVE = 11_000  # bytes of heap for packets, commands and the kernels' fixed code
 _RESERVE_A_HARMONIC = 750  # its share of the kernels, as Thumb code
 
+# The source, parse tree and code of the unrolled packer on a 32-bit chip. The code stays where it lands, above the
+# other two, so the largest buffer must fit beyond all three.
+_COMPILER_A_HARMONIC = 4500
+
 
 def spare(layout: Layout, free: int) -> int:
     """The bytes that `layout` leaves of `free`; negative if it does not fit."""
@@ -21,8 +25,13 @@ def candidates(config: dict, span: int, offset: int, viper: bool, free: int) -> 
     if spare(smallest, free) < 0:
         needed = free - spare(smallest, free)
         raise ValueError(f"this needs {needed} bytes and the board has {free}; {_advice(smallest, free)}")
-    faster = [Layout(config, span, offset, viper, rows=True)] if smallest.can_have_rows() else []
-    return [layout for layout in faster + [smallest] if spare(layout, free) >= 0]
+    kinds = (True, False) if smallest.can_have_rows() else (False,)
+    layouts = [Layout(config, span, offset, viper, rows, compact) for rows in kinds for compact in (False, True)]
+    return [layout for layout in layouts if spare(layout, free) >= 0 and (layout.compact or _can_unroll(layout, free))]
+
+
+def _can_unroll(layout: Layout, free: int) -> bool:
+    return free - layout.largest_buffer() >= _COMPILER_A_HARMONIC * layout.size
 
 
 def _advice(layout: Layout, free: int) -> str:

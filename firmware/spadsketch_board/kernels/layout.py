@@ -15,13 +15,19 @@ from spadsketch_wire import sine
 
 
 class Layout:
-    """`span` pixels are exposed at once. The sensor's time `offset` is bin 0."""
+    """`span` pixels are exposed at once. The sensor's time `offset` is bin 0.
 
-    def __init__(self, config: dict, span: int, offset: int, viper: bool, rows: bool = False) -> None:
+    A `compact` layout packs in a loop, which is slower but takes a third of the heap to compile.
+    """
+
+    def __init__(
+        self, config: dict, span: int, offset: int, viper: bool, rows: bool = False, compact: bool = False
+    ) -> None:
         self.config = config
         self.span = span
         self.offset = offset
         self.viper = viper
+        self.compact = compact
         self.size = size = len(config["harmonics"])
         self.table_size = sine.table_size(config)
         self.rows = min(config["bins"], self.table_size // 2 + 1) if rows else 0
@@ -48,6 +54,9 @@ class Layout:
 
     def bytes_needed(self) -> int:
         return 4 * (self.span * self.stride + self.table_size) + 2 * self.slots * self.rows
+
+    def largest_buffer(self) -> int:
+        return max(4 * self.span * self.stride, 4 * self.table_size, 2 * self.slots * self.rows)
 
     def select(self, pixel: str) -> str:
         """The statement after which `word`, `low` and `high` refer to `pixel`."""

@@ -19,8 +19,9 @@ def entries(layout: Layout) -> list:
             lines = ["entry = time"]
         elif harmonic == previous + 1:
             lines = ["entry -= back"] + wrap
-        else:  # Barrett's reduction: the quotient is at most one short
-            lines = [f"entry = time * {harmonic} - ((time * {(harmonic << 16) // size} >> 16) + 1) * {size}"] + wrap
+        else:
+            lines, exact = _reduced(harmonic, size, config["bins"])
+            lines += [] if exact else wrap
         if dither and not config["phase_bits"]:
             lines += [f"entry -= {size - dither}"] + wrap
         blocks.append(lines)
@@ -28,6 +29,20 @@ def entries(layout: Layout) -> list:
     if not config["phase_bits"]:
         blocks[0] = [f"back = {size} - time"] + blocks[0]
     return blocks
+
+
+def _reduced(harmonic: int, size: int, bins: int) -> tuple:
+    """Barrett's reduction of time x harmonic, and whether it is exact. If not, it may be one `size` short.
+
+    The quotient comes from a reciprocal that is rounded up, with as few bits as make it exact within 30.
+    """
+    shift = 0
+    while True:
+        reciprocal = -(-(harmonic << shift) // size)
+        exact = (reciprocal * size - (harmonic << shift)) * (bins - 1) >> shift == 0
+        if exact or reciprocal * bins >> 29:
+            return [f"entry = (time * {reciprocal} >> {shift}) * {size}", f"entry = time * {harmonic} - entry"], exact
+        shift += 1
 
 
 def _accumulated(step: int, bits: int, dither: int) -> list:

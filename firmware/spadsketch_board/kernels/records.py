@@ -92,38 +92,68 @@ _ROUNDINGS = {
     ),
 }
 
-_UNROLLED = 16  # harmonics of byte-sized words; anything else is packed in a loop, to keep the code small
+_UNROLLED = 16  # harmonics; a longer sketch is packed in a loop, to keep the code small
 
 
-def _each_sum(layout: Layout, lines: list) -> list:
-    """`lines`, with their `{high}`, `{low}` and `{word}` filled in for each sum in the order of the words."""
-    unrolled = layout.size <= _UNROLLED and layout.config["word_bits"] == 8
+def _unrolled(layout: Layout) -> bool:
+    return layout.size <= _UNROLLED and not layout.compact
+
+
+def _each_sum(layout: Layout, statements) -> list:  # type: ignore[no-untyped-def]  # noqa: ANN001
+    """`statements(word)` for each word, with `{high}` and `{low}` filled in. In a loop, `word` is None."""
+    unrolled = _unrolled(layout)
     variable, margin = ("", "") if unrolled else ("k", "    ")
     result = [] if unrolled else [f"for k in range(0, {layout.size * layout.pitch}, {layout.pitch}):"]
     for j in range(layout.size if unrolled else 1):
         for part in range(2):
             slot = j * layout.pitch + part * layout.to_sine
-            word = 2 * j + part if unrolled else f"k * {2 // layout.pitch} + {part}"
             high, low = layout.high(slot, variable), layout.low(slot, variable)
-            result += [margin + line.format(high=high, low=low, word=word, split=layout.split) for line in lines]
+            for line in statements(2 * j + part if unrolled else None):
+                result.append(margin + line.format(high=high, low=low, split=layout.split))
     return result
+
+
+def _words(layout: Layout, step: str, word: str) -> list:
+    """Write a pixel's words after the `held` bits. Unrolled, each word's place among the bytes is a constant."""
+    width = layout.config["word_bits"]
+    whole, rest = divmod(2 * layout.size * width, 8)
+    masked = f"({word} & {(1 << width) - 1})"
+
+    def store(byte: int, value: str) -> str:
+        return f"here[{byte}] = {value}" if layout.viper else f"out[at + {byte}] = {value} & 255"
+
+    def statements(number: int | None) -> list:
+        lines = ["value = {high} * multiplier - centre", "{high} = 0", step]
+        if number is None and width == 8:
+            return lines + [f"out[at] = {word}" + " & 255" * (not layout.viper), "at += 1"]
+        if number is None:
+            lines += [f"bits |= {masked} << held", f"held += {width}"]
+            return lines + ["while held >= 8:", f"    {_BYTE}; held -= 8"]
+        first, place = divmod(number * width, 8)
+        done = (place + width) // 8  # bytes that this word completes
+        if rest:  # records are not whole bytes, so `held` differs from pixel to pixel
+            lines.append(f"value = {masked} << held" + f" << {place}" * (place > 0) + " | bits")
+        elif place:
+            lines.append(f"value = {masked} << {place} | bits")
+        elif width == 8:
+            return lines + [store(first, word)]
+        else:
+            lines.append("value = " + masked)
+        lines += [store(first + k, "value >> 8" if k else "value") for k in range(done)]
+        return lines + [f"bits = value >> {8 * done}" if done else "bits = value"]
+
+    lines = _each_sum(layout, statements)
+    if not _unrolled(layout):
+        return lines
+    carry = [f"held += {rest}", "if held >= 8:", f"    {_BYTE}; held -= 8"] if rest else []
+    return ["here = ptr8(int(out) + at)"] * layout.viper + lines + [f"at += {whole}"] + carry
 
 
 def pack(layout: Layout) -> str:
     config = layout.config
     word_bits = config["word_bits"]
     headroom, prepare, step, offset = _ROUNDINGS[config["rounding"]]
-    emit = ["value = {high} * multiplier - centre", "{high} = 0", step]
-    word = offset + "value >> shift"
-    if word_bits == 8:  # every field is a byte, so none straddles two
-        put = "out[at] = {}; at += 1"
-        emit += ["here[{word}] = " + word if layout.viper else "out[at + {word}] = " + word + " & 255"]
-        before, after = ["here = ptr8(int(out) + at)"] * layout.viper, [f"at += {2 * layout.size}"]
-    else:
-        put = "bits |= ({}) << held; " + _BYTE
-        emit += [f"bits |= ({word} & {(1 << word_bits) - 1}) << held", f"held += {word_bits}"]
-        emit += ["while held >= 8:", f"    {_BYTE}; held -= 8"]
-        before = after = []
+    put = "bits |= ({}) << held; " + _BYTE if layout.size * word_bits % 4 else "out[at] = {}; at += 1"
     return _TEMPLATE.format(
         decorator=decorator(layout.viper),
         prologue=layout.prologue(),
@@ -141,10 +171,10 @@ def pack(layout: Layout) -> str:
         slots=layout.slots,
         high=layout.high(0, "k"),
         low=layout.low(0, "k"),
-        gather=indent(_each_sum(layout, _GATHER.split("\n")), 3),
+        gather=indent(_each_sum(layout, lambda _: _GATHER.split("\n")), 3),
         headroom=headroom,
         word_bits=word_bits,
         full_scale=1 << word_bits - 1,
         prepare=prepare,
-        emit=indent(before + _each_sum(layout, emit) + after, 3),
+        emit=indent(_words(layout, step, offset + "value >> shift"), 3),
     )

@@ -24,23 +24,21 @@ def zeros(code: str, size: int) -> array:
     return array(code, _Zeros(size))
 
 
-def entries(layout: Layout) -> array:
+def fill_entries(table: array, layout: Layout, beat) -> None:  # type: ignore[no-untyped-def]  # noqa: ANN001
     """The biased cosine and sine of each entry, and of entry 0 once more."""
     config, size, bias = layout.config, layout.table_size, layout.bias
-    table = zeros("H", 2 * size + 2)
     for entry in range(size // 2 + 1):
+        beat()
         real, imaginary = sine.table_entry(config["sine"], config["degree"], config["table_bits"], entry, size)
         for at, sign in ((2 * entry, 1), (2 * (size - entry), -1)):
             table[at], table[at + 1] = bias + real, bias + sign * imaginary
-    return table
 
 
-def rows(layout: Layout, table: array) -> array:
-    result = zeros("H", layout.rows * layout.slots)
+def fill_rows(rows: array, layout: Layout, table: array, beat) -> None:  # type: ignore[no-untyped-def]  # noqa: ANN001
     end, to_sine = 2 * layout.table_size, layout.to_sine
     for j, harmonic in enumerate(layout.config["harmonics"]):
+        beat()
         entry = 0
-        for at in range(j * layout.pitch, len(result), layout.slots):
-            result[at], result[at + to_sine] = table[entry], table[entry + 1]
+        for at in range(j * layout.pitch, len(rows), layout.slots):
+            rows[at], rows[at + to_sine] = table[entry], table[entry + 1]
             entry = (entry + 2 * harmonic) % end
-    return result

@@ -18,7 +18,7 @@ class _Notebook:
         self.frames = []
         self._photon_ns, self._send_us = photon_ns, send_us
 
-    def sketcher(self, config, span, offset):
+    def sketcher(self, config, span, offset, beat):
         self._offset = offset
         return self
 

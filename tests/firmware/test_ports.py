@@ -1,0 +1,86 @@
+"""What real chips do and the unix port does not: slow set-up, small UART buffers and no random numbers."""
+
+import json
+import time
+
+import pytest
+
+import spadsketch as ss
+from boards import FREE_RUNNING, board_with, on_micropython
+from spadsketch.board import live
+from spadsketch_wire import command
+
+# A console that keeps 260 bytes of input, and receives one byte for each that it sends.
+UART = """
+import sys, select
+class Uart:
+    platform, POLLIN, coming, kept = "esp32", 1, {line!r}, b""
+    def __init__(self):
+        self.stdin = self.stdout = self.buffer = self
+    def write(self, data):
+        self.kept, self.coming = (self.kept + self.coming[: len(data)])[:260], self.coming[len(data) :]
+        return len(data)
+    def readinto(self, byte):
+        byte[0], self.kept = self.kept[0], self.kept[1:]
+        return 1
+    def poll(self):
+        return self
+    def register(self, *_):
+        pass
+    def ipoll(self, _):
+        return self.kept
+sys.modules["sys"] = sys.modules["select"] = Uart()
+from spadsketch_board.commands import Commands
+from spadsketch_board.port import Port
+port = Port()
+print(port.write(memoryview(bytes(1030))), len(Commands(port).poll()[2]))
+"""
+
+
+def test_a_long_command_survives_a_uart_that_is_busy_sending():
+    assert on_micropython(UART.format(line=command.encode(1, "set", b"x" * 900))).split() == ["1030", "900"]
+
+
+def test_a_board_that_takes_longer_to_set_up_than_the_host_waits_is_still_found(monkeypatch):
+    slow = """
+from spadsketch_wire import packet, sine
+packet.HEARTBEAT_US, quick = 400_000, sine.table_entry
+sine.table_entry = lambda *entry: sleep_ms(60) or quick(*entry)
+"""
+    monkeypatch.setattr(live, "DEFAULT_TIMEOUT", 1.2)
+    began = time.monotonic()
+    with board_with(FREE_RUNNING + slow, timeout=1.2) as board:
+        assert time.monotonic() - began > 1.9
+        assert ss.verify(board, table_bits=7)  # after which the board fills its own table again
+        for _ in range(20):
+            board.read()
+
+
+def test_a_chip_without_urandom_runs():
+    with board_with(FREE_RUNNING + "\nimport sys; sys.modules['os'] = sys") as board:
+        assert (board.read().counts == 5).all()
+
+
+def test_the_host_gets_a_look_every_2_ms_and_live_time_stops_at_its_largest():
+    program = """
+from spadsketch_board import clock
+from spadsketch_board.acquisition import Acquisition
+from spadsketch_board.sensors import OPEN, Sensor
+from spadsketch_wire.config import complete
+class Fast(Sensor):
+    looks = 0
+    def read(self, sketcher):
+        self.shots += 1
+        return OPEN
+    def attend(self):
+        self.looks += 1
+    def end(self, live_us, *_):
+        print([self.looks, live_us])
+    begin = add = lambda *_: None
+sensor = Fast()
+clock.ticks_us = lambda: sensor.shots * {batch_us} % 2**30
+config = complete(dict(rows=1, cols=1, bins=8, exposure_unit="shots", exposure=2000))
+Acquisition(sensor, config, sensor, clock.Clock()).frame(0, sensor.attend)
+"""
+    assert json.loads(on_micropython(program.format(batch_us=100))) == [pytest.approx(100, abs=1), 200_000]
+    assert json.loads(on_micropython(program.format(batch_us=600_000))) == [2000, 2**30 - 1]  # 20 minutes
