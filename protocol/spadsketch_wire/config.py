@@ -6,6 +6,7 @@ MAX_BINS = 65536
 MAX_HARMONICS = 64
 MAX_VALUES = 1 << 26  # pixels x harmonics: 512 MB of complex64 on the host
 MAX_EXACT_PERIOD = 16384  # the longest period that may have a table entry for every bin
+MAX_EXPOSURE = 1 << 28  # microseconds or shots
 MICRO = 1_000_000  # the period is given in millionths of a bin
 
 _DEFAULT_EXACT_PERIOD = 8192  # past this, a table of every bin crowds the pixels out of a Pico's heap
@@ -35,7 +36,7 @@ FIELDS: tuple = (
     ("phase_bits", (0, 16)),
     ("rounding", ROUNDINGS),
     ("exposure_unit", EXPOSURE_UNITS),
-    ("exposure", (0, 1 << 28)),
+    ("exposure", (0, MAX_EXPOSURE)),
     ("pattern", (0, 0xFFFF)),
 )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -134,18 +133,21 @@ def _plain(value: Any) -> Any:
     return int(value) if whole else value
 
 
-def _scaled(name: str, value: Any, scale: int) -> int:
-    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise ValueError(f"{name} must be a positive number, not {value}")
+def _scaled(name: str, value: Any, scale: int, field: str) -> int:
+    """`value` in the units of the wire's `field`. It is checked here, so that a refusal is in the user's units."""
+    low, high = dict(wire.FIELDS)[field]
+    low, high = max(low, 1) / scale, high / scale
+    if not (isinstance(value, Real) and low <= value <= high):  # type: ignore[operator]
+        raise ValueError(f"{name} must be a positive number from {low:.10g} to {high:.10g}, not {value}")
     return round(float(value) * scale)
 
 
 def _to_wire(values: dict[str, Any]) -> dict[str, Any]:
     values = dict(values)
     if (width := values.pop("bin_width_ps", None)) is not None:
-        values["bin_width_fs"] = _scaled("bin_width_ps", width, 1000)
+        values["bin_width_fs"] = _scaled("bin_width_ps", width, 1000, "bin_width_fs")
     if "period" in values:
-        values["period_ubins"] = _scaled("period", values.pop("period"), wire.MICRO)
+        values["period_ubins"] = _scaled("period", values.pop("period"), wire.MICRO, "period_ubins")
     return {"bin_width_fs": 0} | values
 
 

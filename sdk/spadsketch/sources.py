@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .photons import Histograms, Photons
 
 VIRTUAL = "virtual:"
-_PORT = re.compile(r"/dev/|id:|COM\d+$|\\\\\.\\|\w+://", re.IGNORECASE)
+_PORT = re.compile(r"/dev/(?!shm/)|id:|COM\d+$|\\\\\.\\|\w+://", re.IGNORECASE)
 
 
 def open(
@@ -55,7 +55,9 @@ def open(
         if settings:
             raise InputError(f"A recording's {', '.join(settings)} cannot be changed; sketch the photons again.")
         return Recording(path)
-    if path.is_dir() or not (_PORT.match(name) or path.exists()):
+    if path.is_dir():
+        raise FileError(f"{name} is a folder; give a port, a recording, a capture or `virtual:`.")
+    if not (_PORT.match(name) or path.exists()):
         raise FileError(f"There is no file or port {name}; give a port, a recording, a capture or `virtual:`.")
     with ExitStack() as unless_ready:
         board = unless_ready.enter_context(Board(SerialTransport(name, baud), timeout=timeout, newest=newest))

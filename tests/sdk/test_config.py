@@ -57,3 +57,12 @@ def test_a_design_file_takes_the_short_forms(tmp_path, start, newline):
         f'{start}[sketch]\nharmonics = "1, 4,11"\nbits = 6\nexposure = "2.5 ms"\n', "utf-8", newline=newline
     )
     assert read_settings(path) == {"harmonics": (1, 4, 11), "word_bits": 6, "exposure": 2500, "exposure_unit": "us"}
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [({"period": 70_000}, "from 3 to 65536, not 70000"), ({"bin_width_ps": 2e6}, "from 0.001 to 1073741.823, not")],
+)
+def test_a_refusal_is_in_the_users_units(setting, reason):
+    with pytest.raises(ss.InputError, match=reason):
+        ss.Config(rows=1, cols=1, bins=3, **setting)

@@ -27,7 +27,11 @@ class Inbox:
         self._frames.append(frame)
         self._bytes += len(frame.packets) + _FRAME_OVERHEAD
         while len(self._frames) > 1 and (self._newest or self._bytes > MAX_BYTES):
-            self._owed = self.take().losses + Losses(host=1)
+            self.owe(self.take().losses + Losses(host=1))
+
+    def owe(self, losses: Losses) -> None:
+        """Charge `losses` to the next frame taken."""
+        self._owed += losses
 
     def take(self) -> PackedFrame:
         frame = self._frames.popleft()

@@ -10,6 +10,7 @@ from spadsketch_wire import config as wire_config
 
 from ..config import Config
 from ..errors import InputError
+from ..losses import Losses
 from ..stream.packed import PackedFrame
 from ..stream.source import Source
 from .inbox import Inbox
@@ -20,8 +21,9 @@ if TYPE_CHECKING:
     from ..frame import Frame
 
 DEFAULT_TIMEOUT = 5.0
-_SETUP_S = 20.0  # for a chip to compile its kernels and fill its table, during which it is silent
+_SETUP_S = 20.0  # for a chip to compile its kernels and fill its tables
 _REMIND_S = 3.0  # longer than a board takes to end a live frame for a command
+_SETUP_BEATS = 10  # a board that is setting up after a reset cannot answer, but sends a packet every 2 s
 _READ_AHEAD = 2  # frames taken from a board that can wait
 
 
@@ -45,7 +47,7 @@ class Board(Source):
         self._reminded = 0.0
         self.link = Link(transport, self._deliver, self._satisfied)
         try:
-            self.info = self.link.ask("hello", patience=max(timeout or 0, DEFAULT_TIMEOUT))
+            self.info = self._greet()
         except BaseException:
             self.close()
             raise
@@ -62,12 +64,13 @@ class Board(Source):
         config = self.config.changed(**settings)
         if config.pattern:
             raise InputError("The test pattern is not a setting; `verify` asks for it.")
-        if config != self.config:
-            chosen, self._chosen = self._chosen, None
-            try:
-                self.info, chosen = self._set(config), config
-            finally:
-                self._chosen = chosen
+        chosen, self._chosen = self._chosen, None
+        try:
+            if config != self.config:
+                self.info = self._set(config)
+            chosen = config
+        finally:
+            self._chosen = chosen
         return config
 
     def skip_old(self) -> None:
@@ -94,10 +97,17 @@ class Board(Source):
         answer = self._set(config)
         if feed:
             feed(answer["span"])
-        return self.link.wait(lambda: self._test_frame, _SETUP_S, self._progress_in_this_frame())
+        frame = self.link.wait(lambda: self._test_frame, _SETUP_S, self._progress_in_this_frame())
+        self._greet()  # so that no read times out while the board makes its own tables again
+        return frame
 
     def close(self) -> None:
         self.link.close()
+
+    def _greet(self) -> dict[str, Any]:
+        assembler, patience = self.link.assembler, max(self.timeout or 0, DEFAULT_TIMEOUT)
+        enough = assembler.packets + _SETUP_BEATS
+        return self.link.ask("hello", patience=patience, progress=lambda: min(assembler.packets, enough))
 
     def _set(self, config: Config) -> dict[str, Any]:
         return self.link.set(config, patience=_SETUP_S, progress=self._progress_in_this_frame())
@@ -119,6 +129,7 @@ class Board(Source):
             if self._first in (None, frame.config):
                 self._first = None
                 return frame
+            self._inbox.owe(Losses(reboots=frame.losses.reboots))
         return None
 
     def _deliver(self, frame: PackedFrame) -> None:

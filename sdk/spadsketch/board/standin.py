@@ -41,7 +41,7 @@ class _Console:
 
 if __name__ == "__main__":
     console = _Console()
-    for module, names in {
+    additions: dict[types.ModuleType, dict[str, object]] = {
         sys: {
             "stdin": console,
             "stdout": types.SimpleNamespace(buffer=open(1, "wb", 0), flush=lambda: None),  # noqa: SIM115
@@ -50,6 +50,7 @@ if __name__ == "__main__":
         select: {"poll": lambda: console, "POLLIN": 1},
         time: {"ticks_us": lambda: time.monotonic_ns() // 1000, "sleep_ms": lambda ms: time.sleep(ms / 1000)},
         gc: {"mem_free": lambda: _FREE_BYTES},
-    }.items():
+    }
+    for module, names in additions.items():
         vars(module).update(names)
     exec(sys.argv[1], {})

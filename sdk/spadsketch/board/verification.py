@@ -26,6 +26,7 @@ from .replay import into_spans
 
 _ATTEMPTS = 3  # a frame that loses a packet is asked for again
 _LONGEST_WORD = 16
+_SCAN_PIXELS = 1024
 _FED_VALUES = 180  # 32-bit values in one command, which as base64 stay within its limit
 
 Pieces = Callable[[], Iterable[Photons | Histograms]]
@@ -67,12 +68,19 @@ def verify(board: Source, *, photons: Pieces | None = None, seed: int | None = N
     seed = pattern.FED if photons else random.randrange(1, pattern.FED) if seed is None else seed
     if not photons and not 0 < seed < pattern.FED:
         raise InputError(f"The pattern's seed must lie from 1 to {pattern.FED - 1}, not at {seed}.")
-    config = board.config.changed(**settings | {"pattern": seed, "exposure": 0, "exposure_unit": "marker"})
+    shape = {} if photons else _test_shape(board.config, board.info.get("span"))
+    config = board.config.changed(**shape | settings | {"pattern": seed, "exposure": 0, "exposure_unit": "marker"})
     outcome = _compared(board, config, photons)
     if outcome and not photons and config.word_bits < _LONGEST_WORD:  # short words round a wrong low bit away
         fine = _compared(board, replace(config, word_bits=_LONGEST_WORD), None)
         return outcome if fine else fine
     return outcome
+
+
+def _test_shape(config: Config, span: int | None) -> dict[str, int]:
+    """The first few spans of a scan prove all of it. A chip would take minutes over a large one's pattern."""
+    enough = max(2 * (span or config.pixels), _SCAN_PIXELS)
+    return {"rows": min(config.rows, -(-enough // config.cols)), "cols": min(config.cols, enough)}
 
 
 def _compared(board: Board, config: Config, photons: Pieces | None) -> Verification:

@@ -10,9 +10,10 @@ from ..errors import SpadsketchError
 from ..losses import Losses
 from .capture_options import CaptureOptions
 from .options import Baud, Json, SourceName, open_source
-from .report import lost, note, report
+from .report import Verbatim, lost, note, report
 
 if TYPE_CHECKING:
+    from ..files.captures.source import Entry
     from ..files.recording import Recording
 
 
@@ -38,11 +39,7 @@ def _capture(path: Path, options: CaptureOptions, as_json: bool) -> dict[str, An
     entries = describe(path)
     facts: dict[str, Any] = {"contents": [asdict(entry) for entry in entries]}
     if not as_json:
-        facts["contents"] = {
-            entry.name or path.name: f"{' x '.join(map(str, entry.shape))}, {entry.holds}"
-            + ("; " + " or ".join(way or "needs no option" for way in entry.options) if entry.options else "")
-            for entry in entries
-        }
+        facts["contents"] = Verbatim({entry.name or path.name: _summary(entry) for entry in entries})
     try:
         capture = options.open(path)
     except SpadsketchError as reason:
@@ -53,6 +50,11 @@ def _capture(path: Path, options: CaptureOptions, as_json: bool) -> dict[str, An
     for line in capture.notes:
         note(line)
     return facts | {"imported": {"rows": capture.shape[0], "cols": capture.shape[1], **capture.axis.settings()}}
+
+
+def _summary(entry: Entry) -> str:
+    ways = " or ".join(way or "needs no option" for way in entry.options)
+    return f"{' x '.join(map(str, entry.shape))}, {entry.holds}" + (f"; {ways}" if ways else "")
 
 
 def _recording(recording: Recording) -> dict[str, Any]:

@@ -83,16 +83,19 @@ def _save(
 
 
 def _through_silences(source: Source) -> Iterator[PackedFrame]:
-    """Only the first frame must come in time."""
-    frames, said = source.packed(), None
-    yield from islice(frames, 1)
+    """A first frame that is late is an error only if the board reports a fault: shots and markers may take any time."""
+    from ..board.live import Board
+
+    frames, said, begun = source.packed(), None, False
     while True:
         try:
             for frame in frames:
-                said = None
+                said, begun = None, True
                 yield frame
             return
         except BoardTimeout as silence:
+            if not begun and isinstance(source, Board) and source.link.fault:
+                raise
             if str(silence) != said:
                 note(f"{silence} Waiting for it.")
             said = str(silence)

@@ -12,6 +12,10 @@ from ..losses import Losses
 from ..text import printable
 
 
+class Verbatim(dict[str, Any]):
+    """Facts whose names are a user's or a file's, and keep their underscores."""
+
+
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
@@ -29,7 +33,7 @@ def lost(losses: Losses) -> dict[str, int]:
 def _lines(facts: Mapping[str, Any], indent: str) -> list[str]:
     width, lines = max(map(len, facts), default=0), []
     for name, value in facts.items():
-        label = indent + printable(name).replace("_", " ").ljust(width)
+        label = indent + printable(name if isinstance(facts, Verbatim) else name.replace("_", " ")).ljust(width)
         if isinstance(value, Mapping) and value:
             lines += [label.rstrip(), *_lines(value, indent + "  ")]
         else:

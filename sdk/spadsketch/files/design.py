@@ -9,6 +9,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from spadsketch_wire.config import MAX_EXPOSURE
+
 from .. import units
 from ..config import Config, harmonic_numbers
 from ..errors import FileError, InputError
@@ -18,10 +20,12 @@ _NAMES = [*(field.name for field in fields(Config) if field.name != "pattern"), 
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
-    if Path(path).stat().st_size > MAX_BYTES:
+    with Path(path).open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
         raise FileError(f"{path} is over {MAX_BYTES} bytes, too large for a file of settings.")
     try:
-        return tomllib.loads(Path(path).read_text("utf-8-sig"))
+        return tomllib.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise FileError(f"{path} is not TOML in UTF-8: {error}.") from None
 
@@ -62,4 +66,9 @@ def _exposure(text: str) -> tuple[float, str]:
     if text == "marker":
         return 0, "marker"
     number, unit = units.split(text)
-    return (number, unit) if unit == "shots" else (round(units.quantity(text, "s") * 1e6), "us")
+    if unit == "shots":
+        return number, unit
+    microseconds = units.quantity(text, "s") * 1e6
+    if not 0.5 < microseconds <= MAX_EXPOSURE:
+        raise InputError(f"An exposure lasts from 1us to {MAX_EXPOSURE // 10**6}s, not {text}.")
+    return round(microseconds), "us"

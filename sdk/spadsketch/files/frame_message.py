@@ -49,16 +49,21 @@ def encode(frame: PackedFrame, index: int) -> bytes:
 
 def decode_head(data: bytes) -> Head | None:
     """The head at the start of `data`, or None if there is no sound one."""
+    try:
+        return checked_head(data)
+    except ValueError:
+        return None
+
+
+def checked_head(data: bytes) -> Head | None:
+    """As `decode_head`, but raises ValueError for an undamaged head whose configuration breaks a rule."""
     if len(data) < FIELDS.size or not data.startswith(MARKER + bytes([VERSION])):
         return None
     _, _, index, sequence, time_ns, arrival_ns, live_us, *losses, text_bytes, packet_bytes = FIELDS.unpack_from(data)
     end = FIELDS.size + text_bytes
     if data[end : end + _CRC.size] != _CRC.pack(crc32(data[:end])):
         return None
-    try:
-        config = _config(data[FIELDS.size : end])
-    except ValueError:
-        return None
+    config = _config(data[FIELDS.size : end])
     frame = PackedFrame(config, b"", sequence, time_ns, arrival_ns, live_us, Losses(*losses))
     return Head(index, frame, end + _CRC.size, packet_bytes)
 

@@ -29,6 +29,6 @@ def new_file(path: str | os.PathLike[str], *, overwrite: bool = False) -> Iterat
     scratch = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
     try:
         yield scratch
-        scratch.replace(path)
+        scratch.replace(check_free(path, overwrite=overwrite))  # another program may have taken the name meanwhile
     finally:
         scratch.unlink(missing_ok=True)

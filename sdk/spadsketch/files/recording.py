@@ -24,7 +24,7 @@ from ..losses import Losses
 from ..notes import log
 from ..stream.packed import PackedFrame
 from ..stream.source import Source
-from .frame_message import MAGIC, MARKER, MAX_HEAD_BYTES, VERSION, Head, decode_head
+from .frame_message import MAGIC, MARKER, MAX_HEAD_BYTES, VERSION, Head, checked_head, decode_head
 
 if TYPE_CHECKING:
     from ..frame import Frame
@@ -163,6 +163,10 @@ class Recording(Source):
             return "is not a recording; `spadsketch record` and `spadsketch sketch` make them"
         if (version := start.partition(MARKER)[2][:1]) and version[0] > VERSION:
             return f"has version {version[0]} of the recording format; upgrade spadsketch to read it"
+        try:
+            checked_head(start[start.find(MARKER) :])
+        except ValueError as error:
+            return f"holds frames that cannot be read: {error}"
         if self.finished:
             return "is MCAP but holds no frames with their configuration; it is another program's, or was compressed"
         return "ends before its first frame is complete"

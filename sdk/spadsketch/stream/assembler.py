@@ -18,6 +18,7 @@ from .packets import END_FIELDS, FRAME_STAMP, RUN_FIELDS, Packet, unseal
 
 _KEPT_CONFIGS = 8
 _KEPT_NOISE = 32
+_MAX_REPEATS = 3  # more old sequence numbers in a row than this are a reboot that drew the same boot id
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class _OpenFrame:
 Event = PackedFrame | Reply | Fault
 
 
+def _is_repeat(packet: Packet, last: Packet) -> bool:
+    return packet.sequence - last.sequence - 1 & COUNTER_MASK > COUNTER_MASK // 2
+
+
 class Assembler:
     """Feed it bytes cut anywhere. It skips the frame that it joins.
 
@@ -61,6 +66,7 @@ class Assembler:
         self._configs: dict[int, Config] = {}
         self._rest = b""
         self._last: Packet | None = None
+        self._repeats = 0
         self._open: _OpenFrame | None = None
         self._lost: Counter[str] = Counter()
         self._next_frame: int | None = None  # None until the start of a frame has been seen
@@ -101,18 +107,19 @@ class Assembler:
 
     def _in_order(self, packet: Packet, now_ns: int, events: list[Event]) -> bool:
         last = self._last
-        if last and packet.boot != last.boot:
+        if last and (packet.boot != last.boot or (self._repeats >= _MAX_REPEATS and _is_repeat(packet, last))):
             self._close(now_ns, events)
             self._lost["reboots"] += 1
             self._boot_ns, self._next_frame = None, 0 if self._next_frame is not None else None
             last = Packet(VERSION, 0, COUNTER_MASK, packet.boot, 0, b"")
         if last and (missing := packet.sequence - last.sequence - 1 & COUNTER_MASK):
-            if missing > COUNTER_MASK // 2:  # a repeat
+            if _is_repeat(packet, last):
+                self._repeats += 1
                 return False
             if self._next_frame is not None:
                 dropped = min(missing, packet.dropped - last.dropped & COUNTER_MASK)
                 self._lost.update(firmware=dropped, link=missing - dropped)
-        self._last = packet
+        self._last, self._repeats = packet, 0
         self.packets += 1
         return True
 

@@ -200,3 +200,12 @@ def test_verify_names_what_a_link_does_to_bytes(relay, mangle, cause):
     relay.mangle = mangle
     with pytest.raises(ss.BoardError, match=cause), ss.open(relay.port) as board:
         ss.verify(board)
+
+
+def test_settings_that_the_board_already_had_come_back_after_a_reboot_too(tmp_path):
+    with live(tmp_path, harmonics=3) as (relay, board):
+        board.close()
+        with ss.open(relay.port, timeout=20, harmonics=3) as second:
+            relay.reboot()
+            until(second, lambda frame: frame.losses.reboots)
+            assert until(second, lambda frame: frame.harmonics == (1, 2, 3))[-1].counts.max() == 5

@@ -173,3 +173,11 @@ def test_a_missing_a_busy_and_a_silent_port_each_get_a_sentence():
 def test_a_board_that_dies_is_an_error_not_the_end_of_the_stream():
     with pytest.raises(ss.BoardError, match="has stopped: OSError: gone"):
         board_with("raise OSError('gone')")
+
+
+def test_a_large_scan_is_verified_on_its_first_spans():
+    with replay_board([], ss.Config(rows=705, cols=705, bins=1000)) as board:
+        outcome = ss.verify(board)
+        assert board.config.shape == (705, 705)
+    assert outcome
+    assert outcome.config.shape == (2, 705)

@@ -10,6 +10,9 @@ import pytest
 from matplotlib.image import imread
 
 import spadsketch as ss
+from boards import FREE_RUNNING
+from spadsketch import sources
+from spadsketch.board import virtual
 from spadsketch.cli import main
 
 COMMAND = [sys.executable, "-m", "spadsketch"]
@@ -57,6 +60,32 @@ def test_info_lists_a_captures_arrays_and_the_options_that_pick_one(run):
     assert run("info two.npz --variable far --json")["imported"].items() >= {"rows": 1, "cols": 3, "bins": 128}.items()
 
 
+def test_info_keeps_the_underscores_in_a_users_names(run, capsys):
+    np.savez("scan.npz", near_wall=np.load("cube.npy"))
+    assert main(["info", "scan.npz"]) == 0
+    assert "\n  near_wall  2 x 3 x 128" in capsys.readouterr().out
+
+
+def test_record_waits_for_a_first_frame_of_many_shots_but_not_for_a_faulty_sensor(run, monkeypatch):
+    monkeypatch.setitem(sources.open.__kwdefaults__, "timeout", 0.2)
+    with virtual.served(virtual.command(virtual.boot(FREE_RUNNING))) as (port, _):
+        assert "Waiting for it" in run(f"record {port} -o slow.mcap --frames 1 --exposure 700shots")
+    with ss.open("slow.mcap") as recording:
+        assert (recording[0].counts == 700).all()
+    broken = FREE_RUNNING + "\nFreeRunning.read = lambda self, sketcher: 1 // 0"
+    monkeypatch.setitem(sources.open.__kwdefaults__, "timeout", 1.5)
+    with virtual.served(virtual.command(virtual.boot(broken))) as (port, _):
+        assert "ZeroDivisionError" in run(f"record {port} -o none.mcap", fails=True)
+
+
+def test_a_served_board_dies_with_a_host_that_is_killed(run, tmp_path):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    with subprocess.Popen([*COMMAND, "virtual", "cube.npy"], **pipes) as host:
+        host.stdout.readline()
+        host.kill()
+        host.communicate(timeout=20)  # the board shares stderr, which stays open for as long as it lives
+
+
 def test_the_demo_verifies_draws_and_keeps_an_earlier_picture(run, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/depth.png").write_text("mine")
@@ -79,6 +108,9 @@ def test_the_demo_verifies_draws_and_keeps_an_earlier_picture(run, tmp_path):
         ("sketch cube.npy -o a.mcap --bits 0", "2 to 16"),
         ("record virtual:cube.npy -o a.mcap --exposure 20", "needs a unit"),
         ("record virtual:cube.npy -o a.mcap --frames 0", "at least 1"),
+        ("record virtual:cube.npy -o a.mcap --exposure 300s", "from 1us to 268s, not 300s"),
+        ("record virtual:cube.npy -o a.mcap --design /dev/zero", "too large for a file of settings"),
+        ("info .", "is a folder"),
         ("verify cube.npy", "Only a board can be verified"),
         ("info \x1b[2J[bold]", r"\x1b[2J[bold]"),
     ],

@@ -174,3 +174,10 @@ def test_a_recording_of_format_1_keeps_opening():
             assert [frame.sequence, frame.time_ns, frame.live_us] == then["stamp"]
             assert (list(frame.harmonics), frame.counts.tolist()) == (then["harmonics"], then["counts"])
             assert frame.sketch.view(np.float32).ravel() == pytest.approx(then["sketch"], abs=1e-6)
+
+
+def test_a_frame_past_the_limit_is_refused_with_the_limit(tmp_path, monkeypatch):
+    frame, text = packed(0), frame_message._config_text(CONFIG).replace(b"rows=2 cols=3", b"rows=9999999 cols=9999999")
+    monkeypatch.setattr(frame_message, "_config_text", lambda config: text)
+    with pytest.raises(ss.FileError, match="rows x cols x harmonics must be at most 67108864"):
+        ss.open(write(tmp_path / "huge.mcap", [frame]))

@@ -87,3 +87,11 @@ def test_a_newer_wire_version_and_a_prompt_are_named(monkeypatch):
         assembler = Assembler()
         assert assembler.feed(data, 0) == []
         assert reason in why_silent(assembler, len(data), 5)
+
+
+def test_a_repeated_packet_is_dropped_and_a_reboot_with_the_same_boot_id_is_still_found():
+    first, second = bodies(0) + bodies(1) + bodies(2), bodies(0) + bodies(1)
+    repeat = seal(*first[-1], sequence=len(first) - 1)
+    got = frames(stream(first) + repeat + stream(second))
+    assert [(frame.sequence, frame.losses.reboots) for frame in got][:3] == [(0, 0), (1, 0), (2, 0)]
+    assert (got[-1].sequence, got[-1].received.all(), sum(frame.losses.reboots for frame in got)) == (1, True, 1)
