@@ -21,6 +21,7 @@ LEAST_WHITE = 0.01  # weights assume at least this share of background, lest the
 
 _LEAST_SPECTRUM = 1e-3  # below this at every harmonic, a surface needs millions of photons to show at all
 _MOST_BAND = 4096  # harmonics of the pulse that are followed through the table
+_TEETH = 32  # harmonics of a sawtooth; they hold 98 % of its variance
 _IDEAL_ERROR = 0.005  # twice the rounding of an 8-bit table
 
 
@@ -100,12 +101,16 @@ class Model:
     def flat_spread(self) -> float:
         """The depth error, in bins, that no photon count lowers.
 
-        A pulse moves unseen within a bin, or between the edges of square waves, if it is much narrower than that.
+        A pulse moves unseen within a bin, or between the edges of square waves, if it is much narrower than that. The
+        error is a sawtooth, blurred by the pulse.
         """
         moved = np.flatnonzero(np.diff(self.noise.terms, axis=0).any(1)) + 1
         flats = np.diff(moved, prepend=0, append=self.config.bins)
-        pulse = 4 * (self.irf.width if self.irf.weights.size > 1 else self.irf.sigma)
-        return math.sqrt(np.average(np.maximum(flats - pulse, 0) ** 2 / 12, weights=flats))
+        lengths, repeats = np.unique(flats, return_counts=True)
+        omega = 2 * np.pi * np.arange(1, _TEETH + 1) / lengths[:, None]
+        pulse = self.irf.width if self.irf.weights.size > 1 else self.irf.sigma
+        variances = np.sum(2 * np.exp(-((omega * pulse) ** 2)) / omega**2, 1)
+        return round(math.sqrt(np.average(variances, weights=lengths * repeats)), 6)
 
     @cached_property
     def ideal(self) -> bool:

@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..files.calibration import calibration_for
 from ..files.captures import Capture
 from ..frame import Frame
-from ..geometry import FieldOfView, field_of_view
+from ..geometry import FieldOfView, RangeScale, field_of_view
 from ..irf import IRF
 from ..notes import Notify, log
 from ..sketch.windows import Window
@@ -87,7 +87,8 @@ class Reconstructor:
         self._asked, self._window, self._notify = surfaces, Window(window), notify
         self._fov_deg = None if fov_deg is None else field_of_view(fov_deg)
         self._config: Config | None = None
-        self._background: Background = None  # a capture's, for a pulse that comes without one
+        self._background: Background = None  # these two are a capture's, for a pulse that comes without them
+        self._scale: RangeScale | None = None
         self._last: Surfaces | None = None
         self._surfaces, self._score, self._merges = surfaces, 0.0, window > 1
         self.frame: Frame | None = None
@@ -109,7 +110,7 @@ class Reconstructor:
 
     def sketch(self, capture: Capture, **settings: Any) -> Frame:
         """A capture's frame to `push`: at the harmonics of `settings`, or of the calibration, or planned for it."""
-        self._background = capture.background
+        self._background, self._scale = capture.background, capture.axis.scale
         if self._given and self._given.config:
             settings = {"harmonics": self._given.config.harmonics} | settings
         if "harmonics" in settings:
@@ -139,7 +140,8 @@ class Reconstructor:
     def _viewed(self, irf: IRF | Calibration) -> Calibration:
         calibration = calibration_of(irf)
         background = self._background if calibration.background is None else calibration.background
-        return replace(calibration, background=background, fov_deg=self._fov_deg or calibration.fov_deg)
+        scale, fov_deg = calibration.scale or self._scale, self._fov_deg or calibration.fov_deg
+        return replace(calibration, background=background, scale=scale, fov_deg=fov_deg)
 
     def _consider(self, seen: Survey, config: Config) -> None:
         """Take a survey's pulse if it is much surer than the one in use."""

@@ -140,6 +140,13 @@ def test_range_counts_from_the_laser_pulse_and_not_from_the_gate():
     assert np.allclose(ss.smle(frame, ss.IRF.gaussian(SIGMA)).range_m, 600_050 * BIN_M, rtol=0, atol=0.002)
 
 
+@pytest.mark.parametrize("options", [{}, {"bin_size": 4}, {"bin_size": 4, "gate": "30:254"}])
+def test_range_does_not_depend_on_how_a_capture_is_binned(options, tmp_path):
+    np.save(tmp_path / "a.npy", cube_of(100 + np.arange(8) / 2, photons=20_000))
+    (found,) = ss.reconstruct(ss.open_capture(tmp_path / "a.npy", bin_width="100ps", **options), method="smle")
+    assert found.range_m.mean() == pytest.approx(101.75 * BIN_M, abs=0.001)
+
+
 def test_without_a_bin_width_there_are_no_metres():
     found = ss.smle(ss.sketch_histograms(cube_of(50)), ss.Calibration(ss.IRF.gaussian(SIGMA), fov_deg=FOV))
     assert (found.range_m, found.unit) == (None, "bins")

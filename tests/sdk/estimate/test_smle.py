@@ -108,6 +108,14 @@ def test_a_gate_far_shorter_than_the_period_gives_true_depths_from_floats(start,
     assert np.mean(abs(found.depth[0, :, 0] - depths) < 4 * found.depth_std[0, :, 0]) > 0.995
 
 
+@pytest.mark.parametrize("sigma", [0.15, 0.3])
+def test_error_bars_hold_what_whole_bins_do_to_a_narrow_pulse(sigma):
+    depths = spread_over(20, 44, 500)
+    seen = ss.simulate(depths[None], bins=64, sigma=sigma, photons=3000, sbr=10)
+    found = ss.smle(ss.sketch_photons(seen.pixels, seen.times, shape=seen.shape, bins=64), ss.IRF.gaussian(sigma))
+    assert rms(errors(found, depths, 64) / found.depth_std[0]) == pytest.approx(1, abs=0.25)
+
+
 def test_offsets_are_taken_off_and_the_nearest_surface_stays_first():
     depths, late = np.array([[2.0, 100.0], [60.0, 254.0]]), np.array([[5.0, -5.0]])
     found = ss.smle(sent(layered(depths, [1, 1], 5, 100_000)), ss.Calibration(IRF, offsets=late), 2)

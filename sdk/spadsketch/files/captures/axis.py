@@ -12,6 +12,7 @@ import numpy as np
 from spadsketch_wire.config import MAX_BINS
 
 from ...errors import InputError
+from ...geometry import LIGHT_M_PER_S, RangeScale
 from ...photons import Histograms, Photons
 from .live_range import live_range
 from .options import Options, interval, ticks
@@ -46,6 +47,14 @@ class TimeAxis:
     def kept(self) -> range:
         """The ticks of the live bins. Estimators expect no photon elsewhere, so it would pass for a surface."""
         return self.gate[self.live_bins.start * self.bin_size : self.live_bins.stop * self.bin_size]
+
+    @property
+    def scale(self) -> RangeScale | None:
+        """From depths to metres. Unlike a `Config`, it knows that depth 0 is the middle tick of the first bin."""
+        if not self.tick_ps:
+            return None
+        tick_m = self.tick_ps * 1e-12 * LIGHT_M_PER_S / 2
+        return RangeScale(tick_m * self.bin_size, tick_m * (self.gate.start + (self.bin_size - 1) / 2))
 
     def settings(self) -> dict[str, Any]:
         """The fields of a `Config` that this axis settles."""
