@@ -1,4 +1,4 @@
-"""What real chips do and the unix port does not: slow set-up, small UART buffers and no random numbers."""
+"""What real chips do and the unix port does not: slow set-up, small UART buffers, no random numbers, old compilers."""
 
 import json
 import time
@@ -54,6 +54,19 @@ sine.table_entry = lambda *entry: sleep_ms(60) or quick(*entry)
         assert ss.verify(board, table_bits=7)  # after which the board fills its own table again
         for _ in range(20):
             board.read()
+
+
+def test_a_micropython_that_is_too_old_is_named():
+    old = """
+from spadsketch_board import kernels
+def too_big(source, namespace):
+    if len(source) > 3000:
+        raise NotImplementedError("native method too big")
+    exec(source, namespace)
+kernels.exec = too_big
+"""
+    with board_with(FREE_RUNNING + old, timeout=1.5) as board, pytest.raises(ss.BoardTimeout, match=r"install 1\.28"):
+        board.read()
 
 
 def test_a_chip_without_urandom_runs():

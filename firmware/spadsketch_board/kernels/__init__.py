@@ -53,7 +53,10 @@ def load(source: str, name: str):  # type: ignore[no-untyped-def]  # noqa: ANN20
     if name not in _loaded or _loaded[name][0] != key:
         _loaded.pop(name, None)
         namespace = {"ptr8": object, "ptr16": object, "ptr32": object}
-        exec(source, namespace)
+        try:
+            exec(source, namespace)
+        except NotImplementedError:  # "native method too big": before 1.26, a jump on a Cortex-M0 reaches only 2 kB
+            raise ValueError("this MicroPython cannot compile the kernels; install 1.28 or later")  # noqa: B904
         _loaded[name] = key, namespace[name]
     return _loaded[name][1]
 
