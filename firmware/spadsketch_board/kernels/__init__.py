@@ -56,7 +56,7 @@ def load(source: str, name: str):  # type: ignore[no-untyped-def]  # noqa: ANN20
         try:
             exec(source, namespace)
         except NotImplementedError:  # "native method too big": before 1.26, a jump on a Cortex-M0 reaches only 2 kB
-            raise ValueError("this MicroPython cannot compile the kernels; install 1.28 or later")  # noqa: B904
+            raise ValueError("this MicroPython cannot compile the kernels; install 1.28 or later")
         _loaded[name] = key, namespace[name]
     return _loaded[name][1]
 
