@@ -17,7 +17,7 @@ _TAILS = 12  # decay times on offer, up to an eighth of the period; a slower tai
 _TAIL_PRICE = 1e-3  # among mixtures that the harmonics cannot tell apart, it picks the one with least tail
 _FAINTEST = 1e-4  # of the pulse's peak; it is cropped there
 _OTHERS, _NEAR = 160, 32  # lags on offer to other returns, and those of them on each side of the pulse
-_ROUNDS = 2
+_ROUNDS = 2  # in which those returns take on the pulse's tails
 _EVIDENT = 0.02  # of the pulse; a return of this share pays half the price in the next round
 _LINEAR = 1e-3  # a residual of c / this + this * x costs 2 c x, and hardly any square of x
 

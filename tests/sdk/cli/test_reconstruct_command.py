@@ -43,6 +43,7 @@ def test_a_capture_needs_no_option_and_is_told_what_was_estimated(run, tmp_path)
     np.save("wall.npy", PERFECT.cube(1.0))
     facts, notes = run("reconstruct wall.npy -o depth.png")
     assert (facts["points"], facts["surfaces"], facts["unit"]) == (64, 1, "bins")
+    assert facts["photons_read"] == facts["photons_kept"] == np.load("wall.npy").sum()
     assert "The pulse was estimated" in notes
     assert (tmp_path / "depth.png").read_bytes().startswith(b"\x89PNG")
 
@@ -52,8 +53,7 @@ def test_a_measured_pulse_and_the_bin_width_give_metres(run, options):
     np.save("wall.npy", PERFECT.cube(1.0))
     np.save("irf.npy", pulse(50 - 1.53))  # this puts its top on a whole bin
     run(f"reconstruct wall.npy -o out.npz --irf irf.npy --bin-width 100ps {options}")
-    late = 1.53 - 0.5 * ("--bin-size" in options)  # a wider bin's time is that of its first tick
-    assert np.allclose(np.load("out.npz")["range_m"][0, ..., 0], SECANT + late * BIN_M, atol=0.004)
+    assert np.allclose(np.load("out.npz")["range_m"][0, ..., 0], SECANT + 1.53 * BIN_M, atol=0.004)
 
 
 def test_a_pulse_in_other_bins_is_resampled(run):
