@@ -1,6 +1,6 @@
 // A colour scale that holds still, so that a colour means the same from one frame to the next.
 
-import { write } from "./dom.js";
+import { element, write } from "./dom.js";
 import { roundStep, sampled, tidy } from "./numbers.js";
 
 const SAMPLES = 2000; // values that decide the span
@@ -15,8 +15,9 @@ export class Scale {
   #suitedAt = 0;
   #lookedAt = 0;
 
-  /** `colours` holds 256 of RGBA. `changed` is called when the user moves the scale. */
+  /** Adds its bar to `root`. `colours` holds 256 of RGBA. `changed` is called when the user moves the scale. */
   constructor(root, colours, changed, { fromZero = false } = {}) {
+    root.append(element("scale").content.cloneNode(true));
     this.colours = colours;
     this.fromZero = fromZero;
     this.inputs = [root.querySelector(".low"), root.querySelector(".high")];
