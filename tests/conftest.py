@@ -1,11 +1,12 @@
 """Tests run the firmware on real MicroPython, which `make test` installs in `.micropython`."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from spadsketch.board.virtual import find_micropython
 
 os.environ["PATH"] = f"{Path(__file__).parents[1] / '.micropython' / 'bin'}{os.pathsep}{os.environ['PATH']}"
 
@@ -14,5 +15,5 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart(session):
-    if not shutil.which("micropython"):
+    if not find_micropython():
         raise pytest.UsageError("The tests need MicroPython's unix port; `make test` installs it.")

@@ -21,9 +21,8 @@ import mpy_cross
 import unicorn
 from unicorn import arm_const
 
+from spadsketch.lab import pico
 from spadsketch_board import kernels
-
-PICO_FREE_BYTES = 175_000  # of a Pico's 233 kB heap, beside the loaded firmware
 
 _CODE, _STUB, _OBJECTS, _STACK, _DATA = 0x10000, 0x30000, 0x40000, 0x60000, 0x100000
 _RETURN = _STUB + 16
@@ -90,7 +89,7 @@ class Chip:
         return lambda *arguments: _call(cpu, arguments, viper=viper)
 
     @contextmanager
-    def running(self, *, thumb: bool = True, free_bytes: int = PICO_FREE_BYTES) -> Iterator[None]:
+    def running(self, *, thumb: bool = True, free_bytes: int = pico.FREE_BYTES) -> Iterator[None]:
         """Within this block, the firmware builds its kernels for this chip."""
         with (
             mock.patch.multiple(kernels, VIPER=True, THUMB=thumb, load=self.load),

@@ -8,7 +8,7 @@ from rattler import VirtualPackage, install, solve
 
 
 async def main(folder: str) -> None:
-    records = await solve(["conda-forge"], ["micropython>=1.25,<2"], virtual_packages=VirtualPackage.detect())
+    records = await solve(["conda-forge"], ["micropython>=1.28,<2"], virtual_packages=VirtualPackage.detect())
     await install(records, os.path.abspath(folder), show_progress=False)
 
 

@@ -2,6 +2,7 @@
 
 import gc
 from array import array
+from struct import calcsize
 
 from spadsketch_wire.words import MAX_COUNT
 
@@ -18,6 +19,13 @@ _BRIGHT = {"arm": 24, "viper": 6, "plain": 3}
 _BUFFER_FIELDS = ("bins", "period_ubins", "harmonics", "sine", "degree", "table_bits", "phase_bits")
 _GAPS = (24_000, 20_000, 16_000, 14_000, 12_000, 10_000, 8000, 4000, 0)  # bytes
 _TEST_BRIGHT = 700  # time stamps; a test frame is dim, yet must prove both ways
+
+
+def _check(buffer: array, size: int, code: str) -> bool:
+    """The kernels trust a driver's buffer. This allocates, so it is called only for a driver's first."""
+    if not 0 <= size <= len(buffer) or len(bytes(buffer[:1])) != calcsize(code):
+        raise ValueError(f"the driver must give an array('{code}') that holds the size that it gives")
+    return True
 
 
 class Sketcher:
@@ -43,7 +51,7 @@ class Sketcher:
         self.rejected = 0
         self._stamps = self._last_stamps = 0  # in this exposure and the one before
         self._fullest = 0  # the largest count that a histogram has left in a pixel
-        self._unfolded = False
+        self._unfolded = self._sound_stamps = self._sound_counts = False
         offset = max(-0x10000, min(offset, 1 << 24))
         held, self._held = self._held, None
         wanted = [span] + [config[name] for name in _BUFFER_FIELDS]
@@ -122,8 +130,8 @@ class Sketcher:
 
     def add_stamps(self, stamps: array, size: int) -> None:
         """Add the first `size` (time, pixel) pairs of an `array('H')`, which is 32-bit words of pixel << 16 | time."""
-        if not 0 <= 2 * size <= len(stamps):
-            raise ValueError("the driver gave more time stamps than its buffer holds")
+        if not (self._sound_stamps and 0 <= 2 * size <= len(stamps)):
+            self._sound_stamps = _check(stamps, 2 * size, "H")
         if self._stamps > self.bright or self._last_stamps > self.bright:
             self._unfolded = True
             rejected = self._count_stamps(size, self._histograms, self._table, stamps)
@@ -135,8 +143,8 @@ class Sketcher:
 
     def add_histogram(self, pixel: int, counts: array, first: int, size: int) -> None:
         """Add the first `size` counts of an `array('I')` to a pixel, from the sensor's time `first` on."""
-        if size > len(counts):
-            raise ValueError("the driver gave more counts than its buffer holds")
+        if not (self._sound_counts and 0 <= size <= len(counts)):
+            self._sound_counts = _check(counts, size, "I")
         self._reject(self._fold(pixel, self._sums, self._table, counts, 0, size, self._layout.offset - first, 0))
         if 0 <= pixel < self._layout.span:
             self._fullest = max(self._fullest, self._sums[pixel * self._layout.stride])

@@ -138,7 +138,7 @@ def _scaled(name: str, value: Any, scale: int, field: str) -> int:
     low, high = dict(wire.FIELDS)[field]
     low, high = max(low, 1) / scale, high / scale
     if not (isinstance(value, Real) and low <= value <= high):  # type: ignore[operator]
-        raise ValueError(f"{name} must be a positive number from {low:.10g} to {high:.10g}, not {value}")
+        raise ValueError(f"{name} must be a positive number from {low:.10g} to {high:.10g}, not {value!r}")
     return round(float(value) * scale)
 
 

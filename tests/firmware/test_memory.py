@@ -49,6 +49,8 @@ for pixels, shots in ((4, 1), (4, 100), (400, 1)):
     port = Port()
     settings = dict({settings}, rows=1, cols=pixels, exposure_unit="shots", exposure=shots)
     acquisition = Acquisition(Steady(), complete(settings), Runs(Sender(port)), Clock())
+    acquisition.frame(0, attend)  # the first also checks the driver's buffers
+    port.packets = 0
     gc.collect()
     before = measure()
     acquisition.frame(0, attend)

@@ -7,7 +7,7 @@ import pytest
 
 import spadsketch as ss
 from boards import FREE_RUNNING, board_with, on_micropython
-from spadsketch.board import live
+from spadsketch.board import live, virtual
 from spadsketch_wire import command
 
 # A console that keeps 260 bytes of input, and receives one byte for each that it sends.
@@ -56,17 +56,17 @@ sine.table_entry = lambda *entry: sleep_ms(60) or quick(*entry)
             board.read()
 
 
-def test_a_micropython_that_is_too_old_is_named():
-    old = """
-from spadsketch_board import kernels
-def too_big(source, namespace):
-    if len(source) > 3000:
-        raise NotImplementedError("native method too big")
-    exec(source, namespace)
-kernels.exec = too_big
-"""
-    with board_with(FREE_RUNNING + old, timeout=1.5) as board, pytest.raises(ss.BoardTimeout, match=r"install 1\.28"):
-        board.read()
+def test_a_micropython_that_is_too_old_for_viper_gets_the_plain_kernel():
+    program = "import spadsketch_board; spadsketch_board.MICROPYTHON = (9, 0)" + virtual.boot(FREE_RUNNING)
+    with ss.Board(virtual.ProcessTransport(virtual.command(program))) as board:
+        assert board.info["kernel"].startswith("plain")
+        assert ss.verify(board)
+
+
+def test_the_virtual_board_passes_over_a_micropython_that_is_too_old(monkeypatch):
+    monkeypatch.setattr(virtual, "MICROPYTHON", (9, 0))
+    with board_with(FREE_RUNNING) as board:
+        assert board.info["interpreter"].startswith("cpython")
 
 
 def test_a_chip_without_urandom_runs():
@@ -97,3 +97,15 @@ Acquisition(sensor, config, sensor, clock.Clock()).frame(0, sensor.attend)
 """
     assert json.loads(on_micropython(program.format(batch_us=100))) == [pytest.approx(100, abs=1), 200_000]
     assert json.loads(on_micropython(program.format(batch_us=600_000))) == [2000, 2**30 - 1]  # 20 minutes
+
+
+@pytest.mark.parametrize(
+    "call", ["add_stamps(array('I', [0, 0]), 1)", "add_stamps(array('H', [0, 0]), 2)", "add_histogram(0, b'ab', 0, 2)"]
+)
+def test_a_drivers_wrong_buffer_is_named(call):
+    wrong = f"\nFreeRunning.read = lambda self, sketcher: sketcher.{call}"
+    with (
+        board_with(FREE_RUNNING + wrong, timeout=1.5) as board,
+        pytest.raises(ss.BoardTimeout, match="must give an array"),
+    ):
+        board.read()

@@ -66,3 +66,12 @@ def test_a_design_file_takes_the_short_forms(tmp_path, start, newline):
 def test_a_refusal_is_in_the_users_units(setting, reason):
     with pytest.raises(ss.InputError, match=reason):
         ss.Config(rows=1, cols=1, bins=3, **setting)
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"), [("bits = 6\nword_bits = 8", "same setting"), ('a = "C:\\Users"', "single quotes")]
+)
+def test_a_design_file_that_is_ambiguous_or_no_toml_is_explained(tmp_path, line, reason):
+    (tmp_path / "design.toml").write_text(f"[sketch]\n{line}\n")
+    with pytest.raises(ss.SpadsketchError, match=reason):
+        read_settings(tmp_path / "design.toml")

@@ -10,6 +10,7 @@ import gc
 import sys
 from binascii import crc32
 
+from .. import MICROPYTHON
 from .layout import Layout
 
 # The last kernel of each name, for a test frame to use again: an ESP32 frees machine code only at a reset.
@@ -24,7 +25,7 @@ def _compiles(emitter: str) -> bool:
     return True
 
 
-VIPER = _compiles("viper")
+VIPER = sys.implementation.version[:2] >= MICROPYTHON and _compiles("viper")
 THUMB = VIPER and _compiles("asm_thumb")
 
 
@@ -53,10 +54,7 @@ def load(source: str, name: str):  # type: ignore[no-untyped-def]  # noqa: ANN20
     if name not in _loaded or _loaded[name][0] != key:
         _loaded.pop(name, None)
         namespace = {"ptr8": object, "ptr16": object, "ptr32": object}
-        try:
-            exec(source, namespace)
-        except NotImplementedError:  # "native method too big": before 1.26, a jump on a Cortex-M0 reaches only 2 kB
-            raise ValueError("this MicroPython cannot compile the kernels; install 1.28 or later")
+        exec(source, namespace)
         _loaded[name] = key, namespace[name]
     return _loaded[name][1]
 

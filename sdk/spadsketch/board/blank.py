@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import secrets
 import select
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -20,7 +19,7 @@ from pathlib import Path
 from typing import Self
 
 from ..errors import BoardError
-from .virtual import HEAP_BYTES, pseudo_terminal
+from .virtual import HEAP_BYTES, find_micropython, pseudo_terminal
 
 FLASH_BYTES = 1408 << 10  # a Pico's file system
 
@@ -41,10 +40,10 @@ class BlankBoard:
     """
 
     def __init__(self, *, heap_bytes: int = HEAP_BYTES, flash_bytes: int = FLASH_BYTES) -> None:
-        micropython = shutil.which("micropython")
+        micropython = find_micropython()
         if not micropython:
             raise BoardError(
-                "A blank board needs MicroPython's unix port on the PATH; `conda install micropython` from conda-forge."
+                "A blank board needs a recent MicroPython on the PATH; `conda install micropython` from conda-forge."
             )
         self.chip = secrets.token_hex(8)
         self._command = [micropython, "-X", f"heapsize={heap_bytes}", "-i", "-c"]

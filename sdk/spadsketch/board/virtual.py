@@ -13,6 +13,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from spadsketch_board import MICROPYTHON
+
 from ..config import Config
 from ..errors import BoardError
 
@@ -39,11 +41,18 @@ def firmware_folders() -> list[Path]:
     return [Path(spec.origin).parent for spec in specs if spec and spec.origin]
 
 
+def find_micropython() -> str | None:
+    """The unix port on the PATH, unless it is too old for the firmware."""
+    path = shutil.which("micropython")
+    probe = f"import sys; assert sys.implementation.version[:2] >= {MICROPYTHON}"
+    return path if path and not subprocess.run([path, "-c", probe], capture_output=True).returncode else None
+
+
 def command(program: str, *, heap_bytes: int = HEAP_BYTES) -> list[str]:
     """The command line that runs `program` with the firmware at hand: on MicroPython if that is on the PATH."""
     roots = [str(folder.parent) for folder in firmware_folders()]
     program = f"import sys; sys.path[:] = [path for path in sys.path if path] + {roots!r}\n{program}"
-    if micropython := shutil.which("micropython"):
+    if micropython := find_micropython():
         return [micropython, "-X", f"heapsize={heap_bytes}", "-c", program]
     return [sys.executable, "-I", "-S", str(Path(__file__).with_name("standin.py")), program]
 

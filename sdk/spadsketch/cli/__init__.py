@@ -56,7 +56,9 @@ def _app() -> App:
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status."""
     logging.basicConfig(format="%(message)s")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # ends as Ctrl-C does, with files and children closed
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) == signal.SIG_DFL:  # not under nohup
+            signal.signal(ending, signal.default_int_handler)  # ends as Ctrl-C does, with files and children closed
     try:
         return _app()(arguments) or 0
     except KeyboardInterrupt:

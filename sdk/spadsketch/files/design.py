@@ -27,7 +27,8 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         return tomllib.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        raise FileError(f"{path} is not TOML in UTF-8: {error}.") from None
+        hint = "; put a path with backslashes in 'single quotes'" if b"\\" in data else ""
+        raise FileError(f"{path} is not TOML in UTF-8: {error}{hint}.") from None
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -40,6 +41,8 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def typed_settings(written: Mapping[str, Any]) -> dict[str, Any]:
     """Fields of `Config`, from those and from their short forms: `bits`, `harmonics="1,4,11"`, `exposure="20ms"`."""
+    if "bits" in written and "word_bits" in written:
+        raise InputError("bits and word_bits are the same setting; give only one of them.")
     settings: dict[str, Any] = {}
     for name, value in written.items():
         if name not in _NAMES:

@@ -160,7 +160,7 @@ def sketch_photons(
 
 
 def _reference(rows: int, cols: int, bins: int, harmonics: int | Iterable[int], settings: dict[str, Any]) -> Config:
-    settings = {"sine": EXACT, "word_bits": FLOATS} | settings
+    settings = {"sine": EXACT, "word_bits": FLOATS, **settings}
     return Config(rows=rows, cols=cols, bins=bins, harmonics=harmonic_numbers(harmonics), **settings)
 
 
@@ -175,7 +175,7 @@ def _add_photons(
         ours = at = 0
         for photon in range(uintp(low), uintp(min(low + _PHOTONS, pixels.size))):  # without a branch to mispredict
             rows[uintp(ours)], bins[uintp(ours)] = pixels[photon], times[photon]
-            ours += uintp(pixels[photon] - first) < uintp(last - first)
+            ours += uintp(pixels[photon] - first) < uintp(last - first)  # type: ignore[assignment]
         while at < ours:
             row, a, step = rows[at], bins[at], 1
             if at + 3 < ours and row == rows[at + 3] == rows[at + 2] == rows[at + 1]:  # as a scanner gives them
