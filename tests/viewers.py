@@ -37,7 +37,7 @@ def pixelwise(irf=None):
     return ss.Reconstructor(irf or ss.IRF.gaussian(SIGMA), method="smle", surfaces=1)
 
 
-def until(ready, seconds=25):
+def until(ready, seconds=180):
     """The first true result. The limit leaves room for compiling."""
     deadline = time.monotonic() + seconds
     while not (result := ready()):
