@@ -12,15 +12,11 @@ from .errors import FileError as FileError
 from .errors import InputError as InputError
 from .errors import SpadsketchError as SpadsketchError
 from .estimate.bounds import cramer_rao as cramer_rao
-from .estimate.calibrating import calibrate as calibrate
 from .estimate.circular import circular_mean as circular_mean
 from .estimate.detection import detect as detect
 from .estimate.harmonics import plan_harmonics as plan_harmonics
-from .estimate.lifetime import Lifetimes as Lifetimes
-from .estimate.lifetime import lifetimes as lifetimes
-from .estimate.pulse import estimate_irf as estimate_irf
-from .estimate.reconstruction import Reconstructor as Reconstructor
-from .estimate.reconstruction import reconstruct as reconstruct
+from .estimate.lifetimes.lifetime import Lifetimes as Lifetimes
+from .estimate.lifetimes.lifetime import lifetimes as lifetimes
 from .estimate.smle import smle as smle
 from .estimate.srt3d import srt3d as srt3d
 from .files.calibration import load_calibration as load_calibration
@@ -34,6 +30,10 @@ from .geometry import RangeScale as RangeScale
 from .irf import IRF as IRF
 from .losses import Losses as Losses
 from .photons import Photons as Photons
+from .pipeline.calibrating import calibrate as calibrate
+from .pipeline.pulse import estimate_irf as estimate_irf
+from .pipeline.reconstruction import Reconstructor as Reconstructor
+from .pipeline.reconstruction import reconstruct as reconstruct
 from .sketch.quantizer import quantize as quantize
 from .sketch.simulator import simulate as simulate
 from .sketch.sums import Sums as Sums
@@ -45,3 +45,4 @@ from .sketch.windows import sliding as sliding
 from .sources import open as open
 from .stream.source import Source as Source
 from .surfaces import Surfaces as Surfaces
+from .viewer import Viewer as Viewer

@@ -1,14 +1,14 @@
 import json
 import math
 
-import golden_vectors
 import numpy as np
 import pytest
-from boards import replay_board
 from hypothesis import given
 from hypothesis import strategies as st
 
+import golden_vectors
 import spadsketch as ss
+from boards import replay_board
 from spadsketch.photons import Histograms
 from spadsketch.stream.assembler import Assembler
 from spadsketch.stream.packets import unseal

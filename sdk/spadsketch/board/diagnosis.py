@@ -7,16 +7,17 @@ from spadsketch_wire import VERSION
 from ..stream.assembler import Assembler
 from ..stream.packets import unseal
 
+_LF = 0x0A
 _XON_XOFF = {0x11, 0x13}
 _ENOUGH_TO_MISS = 2000  # in this many random bytes, both of two given values are absent once in six million
 
 
 def link_fault(assembler: Assembler) -> str | None:
     """What the link does to bytes, if the damaged packets show it."""
-    if any(unseal(stretch.replace(b"\r\n", b"\n")) for stretch in assembler.noise):
+    if _LF not in assembler.intact and any(unseal(stretch.replace(b"\r\n", b"\n")) for stretch in assembler.noise):
         return "turns LF into CRLF; put the port or its bridge in raw mode"
     noise = b"".join(assembler.noise)
-    if len(noise) >= _ENOUGH_TO_MISS and len(set(noise)) > 200 and not _XON_XOFF & set(noise):
+    if len(noise) >= _ENOUGH_TO_MISS and len(set(noise)) > 200 and not _XON_XOFF & {*noise, *assembler.intact}:
         return "eats the bytes 0x11 and 0x13; switch off its XON/XOFF flow control"
     return None
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -9,13 +11,15 @@ from typing import TYPE_CHECKING, Literal
 from cyclopts import Group, Parameter
 
 from ..errors import InputError
-from .options import Whole
+from .capture_options import CaptureOptions
+from .options import SketchOptions, Whole, open_source
 from .report import note
 
 if TYPE_CHECKING:
-    from ..estimate.reconstruction import Reconstructor
     from ..files.captures import Capture
+    from ..frame import Frame
     from ..irf import IRF
+    from ..pipeline.reconstruction import Reconstructor
     from ..stream.source import Source
 
 
@@ -58,8 +62,8 @@ class EstimateOptions:
 
     def reconstructor(self, source: Source | Capture) -> Reconstructor:
         """For the frames of `source`. What it estimates is said on stderr."""
-        from ..estimate.reconstruction import Reconstructor
         from ..files.calibration import calibration_for
+        from ..pipeline.reconstruction import Reconstructor
 
         if sum(given is not None for given in (self.sigma, self.irf, self.calibration)) > 1:
             raise InputError("The pulse is given twice; give only one of --sigma, --irf and --calibration.")
@@ -78,10 +82,27 @@ class EstimateOptions:
             notify=note,
         )
 
+    @contextmanager
+    def opened(
+        self, source: str, sketch: SketchOptions | None, capture: CaptureOptions | None, baud: int | None
+    ) -> Iterator[tuple[Source | Capture, Source | list[Frame], Reconstructor]]:
+        """What `source` names, its frames and their reconstructor. A capture is sketched at harmonics that suit it."""
+        from ..files.captures import is_capture
+
+        if is_capture(source) and Path(source).is_file():
+            captured = (capture or CaptureOptions()).open(source)
+            for line in captured.notes:
+                note(line)
+            reconstructor = self.reconstructor(captured)
+            yield captured, [reconstructor.sketch(captured, **(sketch or SketchOptions()).settings())], reconstructor
+        else:
+            with open_source(source, sketch, capture, baud) as frames:
+                yield frames, frames, self.reconstructor(frames)
+
     def _measured(self, path: Path, source: Source | Capture) -> IRF:
-        from ..estimate.pulse import in_bins, rebinned
         from ..files.captures import Capture, read_histogram
         from ..irf import IRF
+        from ..pipeline.pulse import in_bins, rebinned
 
         capture = getattr(source, "capture", source)
         if self.irf_bin_width:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import SpadsketchError
@@ -14,14 +12,13 @@ from ..losses import Losses
 from .capture_options import CaptureOptions
 from .checks import check_frames, check_not_source
 from .estimate_options import EstimateOptions
-from .options import Baud, Json, Output, Overwrite, SketchOptions, SourceName, Whole, open_source
+from .options import Baud, Json, Output, Overwrite, SketchOptions, SourceName, Whole
 from .report import lost, note, report
 from .status import status
 
 if TYPE_CHECKING:
-    from ..estimate.reconstruction import Reconstructor
     from ..frame import Frame
-    from ..stream.source import Source
+    from ..pipeline.reconstruction import Reconstructor
     from ..surfaces import Surfaces
 
 
@@ -47,7 +44,7 @@ def reconstruct(
         frames: Stop after this many. By default, all of a file, or one window from a board.
         step: What one level of a .16.png stands for, such as 5mm. By default 1mm, or 0.1 bins.
     """
-    from ..files.captures import is_capture
+    from ..files.captures import Capture
     from ..files.export import check_export, export
 
     check_frames(frames)
@@ -55,27 +52,17 @@ def reconstruct(
     options: dict[str, Any] = {} if step is None else {"step": step}
     every_frame, estimate = check_export(output, overwrite=overwrite, **options), estimate or EstimateOptions()
 
-    photons: dict[str, object] = {}
-    with ExitStack() as stack:
-        if is_capture(source) and Path(source).is_file():
-            captured = (capture or CaptureOptions()).open(source)
-            for line in captured.notes:
-                note(line)
-            reconstructor = estimate.reconstructor(captured)
-            stream: Iterable[Frame] = [reconstructor.sketch(captured, **(sketch or SketchOptions()).settings())]
-            photons = {"photons_read": captured.read, "photons_kept": captured.kept}
-        else:
-            opened = stack.enter_context(open_source(source, sketch, capture, baud))
-            reconstructor = estimate.reconstructor(opened)
-            stream = _chosen(opened, frames, estimate.window or 1, every_frame)
+    with estimate.opened(source, sketch, capture, baud) as (origin, available, reconstructor):
+        stream = _chosen(available, frames, estimate.window or 1, every_frame)
         run = _Run()
         export(run.surfaces(stream, reconstructor), output, overwrite=overwrite, notify=note, **options)
+    photons = {"photons_read": origin.read, "photons_kept": origin.kept} if isinstance(origin, Capture) else {}
     report({"output": str(output), **photons, **run.facts(reconstructor)}, as_json=json)
     if run.fault:
         raise run.fault
 
 
-def _chosen(source: Source, frames: int | None, window: int, every_frame: bool) -> Iterator[Frame]:
+def _chosen(source: Iterable[Frame], frames: int | None, window: int, every_frame: bool) -> Iterator[Frame]:
     """A picture of a recording needs only the frames of its last window."""
     from ..files.recording import Recording
 

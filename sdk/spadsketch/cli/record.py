@@ -41,25 +41,13 @@ def record(
         frames: Stop after this many.
         calibration: A file from `calibrate`, or a folder of them, to travel in the recording.
     """
+    from ..files.calibration import attachments_for
     from ..files.output import check_free
 
     check_frames(frames)
     check_not_source(check_free(output, overwrite=overwrite), source)
     with open_source(source, sketch, capture, baud) as opened:
-        report(_save(opened, output, frames, _attachments(opened, calibration), overwrite), as_json=json)
-
-
-def _attachments(source: Source, calibration: Path | None) -> dict[str, bytes]:
-    """Those of a recording that is copied, and a calibration once it is certain to fit."""
-    attachments = getattr(source, "attachments", {})
-    if calibration is None:
-        return attachments
-    from ..files.calibration import ATTACHMENT, calibration_for, encode
-
-    chosen = calibration_for(source, calibration)
-    assert chosen
-    chosen.check(source.config)
-    return attachments | {ATTACHMENT: encode(chosen)}
+        report(_save(opened, output, frames, attachments_for(opened, calibration), overwrite), as_json=json)
 
 
 def _save(

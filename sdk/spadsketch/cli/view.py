@@ -7,20 +7,15 @@ import sys
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from .capture_options import CaptureOptions
 from .checks import check_not_source
 from .estimate_options import EstimateOptions
-from .options import Baud, Overwrite, SketchOptions, SourceName, Whole, open_source
+from .options import Baud, Overwrite, SketchOptions, SourceName, Whole
 from .report import lost, note, report
-
-if TYPE_CHECKING:
-    from ..files.recorder import Recorder
-    from ..frame import Frame
-    from ..stream.source import Source
 
 
 def view(
@@ -47,8 +42,9 @@ def view(
     """
     import webbrowser
 
-    from ..files.captures import is_capture
+    from ..files.calibration import attachments_for
     from ..files.output import check_free
+    from ..files.recorder import Recorder
     from ..viewer import Viewer
 
     if output:
@@ -57,17 +53,11 @@ def view(
     window, estimate = 1 if estimate.window is None else estimate.window, replace(estimate, window=1)
 
     with ExitStack() as stack:
-        frames: Source | list[Frame]
-        if is_capture(source) and Path(source).is_file():
-            captured = (capture or CaptureOptions()).open(source)
-            for line in captured.notes:
-                note(line)
-            reconstructor = estimate.reconstructor(captured)
-            frames = [reconstructor.sketch(captured, **(sketch or SketchOptions()).settings())]
-        else:
-            frames = stack.enter_context(open_source(source, sketch, capture, baud))
-            reconstructor = estimate.reconstructor(frames)
-        recorder = stack.enter_context(_recorder(output, frames, estimate.calibration, overwrite)) if output else None
+        origin, frames, reconstructor = stack.enter_context(estimate.opened(source, sketch, capture, baud))
+        recorder = None
+        if output:
+            info, attachments = getattr(origin, "info", {}), attachments_for(origin, estimate.calibration)
+            recorder = stack.enter_context(Recorder(output, info=info, attachments=attachments, overwrite=overwrite))
         viewer = Viewer(frames, reconstructor, window=window, recorder=recorder, name=source, host=host, port=port)
         with viewer, suppress(KeyboardInterrupt):
             print(viewer.url, flush=True)
@@ -81,13 +71,3 @@ def view(
         note("It was stopped before the first frame, so nothing was written.")
     sys.stdout.flush()
     os._exit(0)  # all is closed, but Python would wait for the kernels' threads, which may compile for many seconds
-
-
-def _recorder(output: Path, source: Source | list[Frame], calibration: Path | None, overwrite: bool) -> Recorder:
-    """A calibration that was given travels in the recording."""
-    from ..files.calibration import ATTACHMENT, calibration_for, encode
-    from ..files.recorder import Recorder
-
-    chosen = calibration_for(source, calibration)
-    attachments = {ATTACHMENT: encode(chosen)} if chosen else {}
-    return Recorder(output, info=getattr(source, "info", {}), attachments=attachments, overwrite=overwrite)

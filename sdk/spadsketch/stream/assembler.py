@@ -18,6 +18,7 @@ from .packets import END_FIELDS, FRAME_STAMP, RUN_FIELDS, Packet, unseal
 
 _KEPT_CONFIGS = 8
 _KEPT_NOISE = 32
+_SURVEYED_PACKETS = 200
 _MAX_REPEATS = 3  # more old sequence numbers in a row than this are a reboot that drew the same boot id
 
 
@@ -54,6 +55,7 @@ class Assembler:
     Attributes:
         config: The sensor's configuration, as last announced.
         noise: The last few stretches of bytes that were no packet, for naming a bad link's fault.
+        intact: The byte values in the first sound packets, which the link therefore leaves alone.
         packets, runs, frames: Sound packets so far, those of them that carried pixels, and the frames that they made.
         foreign_version: The wire version of packets that this release cannot read, if any came.
     """
@@ -61,6 +63,7 @@ class Assembler:
     def __init__(self) -> None:
         self.config: Config | None = None
         self.noise: deque[bytes] = deque(maxlen=_KEPT_NOISE)
+        self.intact: set[int] = set()
         self.packets = self.runs = self.frames = 0
         self.foreign_version: int | None = None
         self._configs: dict[int, Config] = {}
@@ -87,6 +90,8 @@ class Assembler:
             ):
                 self.noise.append(encoded[: 2 * wire.MAX_BYTES])
                 self._lost["damaged"] += self._next_frame is not None
+            elif self.packets <= _SURVEYED_PACKETS:
+                self.intact.update(encoded)
         return events
 
     def expect(self, config: Config) -> None:

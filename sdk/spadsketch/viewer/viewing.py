@@ -11,13 +11,13 @@ import msgspec
 
 from ..board.live import Board
 from ..errors import InputError
-from ..estimate.reconstruction import Reconstructor
 from ..files.calibration import calibration_for
 from ..files.design import typed_settings
 from ..files.recorder import Recorder
 from ..files.recording import Recording
 from ..frame import Frame
 from ..losses import Losses
+from ..pipeline.reconstruction import Reconstructor
 from ..stream.source import Source
 from ..text import printable
 from . import message

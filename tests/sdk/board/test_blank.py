@@ -39,5 +39,5 @@ def test_ctrl_c_stops_a_program_that_reads_nothing_and_keeps_its_variables():
 
 def test_it_asks_for_micropython(monkeypatch):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(ss.BoardError, match="unix port"):
+    with pytest.raises(ss.BoardError, match="MicroPython on the PATH"):
         BlankBoard()

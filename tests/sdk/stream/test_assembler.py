@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import spadsketch as ss
 from boards import modelled, random_photons
-from spadsketch.board.diagnosis import why_silent
+from spadsketch.board.diagnosis import link_fault, why_silent
 from spadsketch.stream.assembler import Assembler
 from spadsketch.stream.packed import PackedFrame
 from spadsketch.stream.packets import seal, unseal
@@ -69,6 +69,13 @@ def test_a_run_with_a_sound_crc_but_the_wrong_length_gives_no_pixel(change):
     assert frame.losses.damaged == 1
     assert 0 < frame.received.sum() < 100
     assert np.array_equal(frame.counts, SUMS.frame().counts * frame.received)
+
+
+def test_one_chance_cr_is_not_blamed_on_a_link_that_carries_lf():
+    first, assembler = stream(bodies(0) + bodies(1)), Assembler()
+    head, _, tail = first.rpartition(b"\n")
+    assembler.feed(head + b"\r\n" + tail, 0)
+    assert (len(assembler.noise), link_fault(assembler)) == (1, None)
 
 
 def test_endless_noise_takes_no_memory():

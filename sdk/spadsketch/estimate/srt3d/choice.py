@@ -119,13 +119,19 @@ def choose(
 
 
 @kernel
-def find_unsettled(start: int, stop: int, cloud: NDArray, layout: Layout, moved: NDArray, out: NDArray) -> None:
-    """Mark the blocks in which a pixel that is not sure has seen its window move."""
-    points, marks = sliding(cloud), sliding(moved)
-    for block in range(start, stop):
-        at, near = layout.margin + block * WIDTH, fill(0.0)
-        for n in range(window_size(layout, 1)):
-            near += marks[np.uintp(at + WINDOW[n, 0] * layout.cols + WINDOW[n, 1])]
-        out[block] = False
-        for slot in range(len(cloud) if anywhere(near > 0) else 0):
-            out[block] |= anywhere((near > 0) & (points[slot, f.STATE, at] < f.SURE))
+def unsettled(cloud: NDArray, layout: Layout, moved: NDArray) -> NDArray[np.bool_]:
+    """For each block, whether a pixel in it that is not sure has seen its window move."""
+    points, marks, out = sliding(cloud), sliding(moved), np.zeros(layout.blocks, np.bool_)
+    for first in range(0, layout.blocks * WIDTH, WIDTH):
+        if anywhere(marks[first + layout.margin] > 0):
+            for beside in (first - layout.cols, first, first + layout.cols):
+                for block in range(max((beside - 1) // WIDTH, 0), min(beside // WIDTH + 2, layout.blocks)):
+                    out[block] = True
+    for block in range(layout.blocks):
+        if out[block]:  # so far only near a block that moved
+            at, near, out[block] = layout.margin + block * WIDTH, fill(0.0), False
+            for n in range(window_size(layout, 1)):
+                near += marks[np.uintp(at + WINDOW[n, 0] * layout.cols + WINDOW[n, 1])]
+            for slot in range(len(cloud)):
+                out[block] |= anywhere((near > 0) & (points[slot, f.STATE, at] < f.SURE))
+    return out

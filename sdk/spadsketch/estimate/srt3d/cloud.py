@@ -52,10 +52,13 @@ def layout_of(shape: tuple[int, int]) -> Layout:
 
 
 def empty_cloud(layout: Layout, slots: int) -> NDArray[np.float32]:
+    """Only its margins are set."""
     size = 2 * layout.margin + layout.blocks * WIDTH
-    memory = np.zeros(slots * _FIELDS * size + WIDTH, np.float32)
+    memory = np.empty(slots * _FIELDS * size + WIDTH, np.float32)
     skip = -memory.ctypes.data // memory.itemsize % WIDTH  # blocks then start on cache lines
-    return memory[skip : skip - WIDTH].reshape(slots, _FIELDS, size)
+    cloud = memory[skip : skip - WIDTH].reshape(slots, _FIELDS, size)
+    cloud[..., : layout.margin] = cloud[..., -layout.margin :] = 0
+    return cloud
 
 
 def image(cloud: NDArray[np.float32], layout: Layout) -> NDArray[np.float32]:

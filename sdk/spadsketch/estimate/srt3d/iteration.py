@@ -19,7 +19,7 @@ from ..peaks import search_tables
 from ..smle import smle
 from ..thresholds import has_few
 from . import cloud as f
-from .choice import choose, find_unsettled
+from .choice import choose, unsettled
 from .denoising import denoise
 from .evidence import mean_background, shapes_of
 from .points import cloud_of, put_denoised, surfaces_of
@@ -79,14 +79,12 @@ def srt3d(
     for slot in range(surfaces):
         seed(cloud, layout, slot, sketches, scales, search)
         sweep(everything, voting=False)
-    unsettled = np.ones(layout.blocks, bool)
     for _ in range(_SWEEPS):
-        if denoiser is None:  # a user's may move any point at any time
-            spread(find_unsettled, layout.blocks, cloud, layout, moved, unsettled, grain=16 * _GRAIN)
-            moved.fill(0)
-        if not unsettled.any():
+        blocks = everything if denoiser else everything[unsettled(cloud, layout, moved)]  # a user's may move any point
+        if not blocks.size:
             break
-        sweep(everything[unsettled], voting=True)
+        moved.fill(0)
+        sweep(blocks, voting=True)
 
     if denoiser is not None:
         return calibration.locate(plugged_in(denoiser), frame)

@@ -76,6 +76,7 @@ def _adopt(
             points[slot, f.BELIEF, at] = points[slot, f.VOTE, at] = belief
             points[slot, f.VOID, at] = points[slot, f.VOID_VOTE, at] = known - belief
             points[slot, f.WEIGHT, at] = where(deviation >= 0, 1 / (deviation * deviation + 1e-16), 0)
+            points[slot, f.PRECISION, at] = points[slot, f.DOWN, at] = points[slot, f.RIGHT, at] = fill(0.0)
             points[slot, f.STATE, at] = where(sure, f.SURE, known * f.OPEN)
 
 

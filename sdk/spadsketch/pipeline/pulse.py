@@ -17,15 +17,15 @@ from spadsketch_wire.config import MAX_BINS
 from ..calibration import Calibration
 from ..config import Config
 from ..errors import InputError
+from ..estimate.model import check_frame
+from ..estimate.noise import noise_of
+from ..estimate.smle import smle
 from ..files.captures import Capture
 from ..frame import Frame
 from ..geometry import LIGHT_M_PER_S
 from ..irf import IRF
 from ..sketch.basis import frequencies
 from ..units import quantity, split
-from .model import check_frame
-from .noise import noise_of
-from .smle import smle
 
 Background = NDArray[np.float64] | None  # (bins,) its share in each bin; None where it is flat
 

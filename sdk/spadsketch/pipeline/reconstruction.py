@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,9 @@ import numpy as np
 from ..calibration import Calibration
 from ..config import Config
 from ..errors import InputError
+from ..estimate.model import calibration_of, check_frame, check_surfaces
+from ..estimate.smle import smle
+from ..estimate.srt3d import srt3d
 from ..files.calibration import calibration_for
 from ..files.captures import Capture
 from ..frame import Frame
@@ -23,10 +25,10 @@ from ..sketch.windows import Window
 from ..surfaces import Surfaces
 from .captured import frame_of, planned_for
 from .layers import with_all_layers
-from .model import calibration_of, check_frame, check_surfaces
 from .pulse import Background, Survey, in_bins, survey, width_text
 
-METHODS = ("srt3d", "smle")
+_ESTIMATORS: dict[str, Callable[..., Surfaces]] = {"srt3d": srt3d, "smle": smle}
+METHODS = tuple(_ESTIMATORS)
 
 _MOST_SURFACES = 4
 _SETTLED = 200  # a survey's score from which its pulse is kept
@@ -83,7 +85,7 @@ class Reconstructor:
         if surfaces is not None:
             check_surfaces(surfaces, _MOST_SURFACES)
         self._given, self._sigma = None if irf is None else calibration_of(irf), sigma
-        self._spatial, self._estimator = method == "srt3d", getattr(import_module(f".{method}", __package__), method)
+        self._spatial, self._estimator = method == "srt3d", _ESTIMATORS[method]
         self._asked, self._window, self._notify = surfaces, Window(window), notify
         self._fov_deg = None if fov_deg is None else field_of_view(fov_deg)
         self._config: Config | None = None

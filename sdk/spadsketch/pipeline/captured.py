@@ -6,10 +6,10 @@ import math
 from typing import Any
 
 from ..config import Config
+from ..estimate.harmonics import plan_harmonics
 from ..files.captures import Capture
 from ..frame import Frame
 from ..irf import IRF
-from .harmonics import plan_harmonics
 from .pulse import Survey
 
 _SIZE = 20  # harmonics; no link limits them, and more add little but time

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares, nnls
 
-from ..config import Config
-from ..irf import IRF
-from ..sketch.basis import basis, flat_background
-from .model import fourier_sums
+from ...config import Config
+from ...irf import IRF
+from ...sketch.basis import basis, flat_background
+from ..model import fourier_sums
 
 _SHORTEST = 0.25  # bins
 _LONGEST = 2.0  # periods; a longer decay is nearly flat, like the background

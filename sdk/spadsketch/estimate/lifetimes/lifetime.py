@@ -8,16 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import spread
-from ..calibration import Calibration
-from ..errors import InputError
-from ..frame import Frame
-from ..irf import IRF
+from ..._jit import spread
+from ...calibration import Calibration
+from ...errors import InputError
+from ...frame import Frame
+from ...irf import IRF
+from ..detection import detect
+from ..model import calibration_of, check_frame
+from ..thresholds import check_pfa
 from .decays import Decays
-from .detection import detect
-from .lifetime_fit import fit_pixels
-from .model import calibration_of, check_frame
-from .thresholds import check_pfa
+from .descent import fit_pixels
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from ..calibration import BOUND, Calibration
 from ..errors import InputError
+from ..estimate.model import check_frame
+from ..estimate.smle import smle
 from ..frame import Frame
 from ..geometry import FieldOfView, field_of_view, rays
 from ..irf import IRF
 from ..notes import Notify, log
 from ..sketch.windows import merge
-from .model import check_frame
 from .pulse import survey
 from .range_fit import Sightings, fit_scale
 from .shapes import background_shape, pulse_shape
-from .smle import smle
 
 _HOT = 5  # times the median count in the dark
 _HOT_SCORE = 6  # standard deviations beyond that, so that no pixel is hot by chance

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import inlined, kernel
+from ..._jit import inlined, kernel
 from .decays import LEAST_BACKGROUND
 
 _STEPS = 30

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import chdtri, softmax
 
+from ..estimate.noise import Noise, noise_of
 from ..frame import Frame
 from ..irf import IRF
 from ..sketch.basis import frequencies
 from ..surfaces import Surfaces
-from .noise import Noise, noise_of
 from .tails import tailed
 
 _FLAT_DOUBT = 1e-4  # the chance that flat background is taken for a shaped one
