@@ -80,7 +80,8 @@ def srt3d(
         seed(cloud, layout, slot, sketches, scales, search)
         sweep(everything, voting=False)
     for _ in range(_SWEEPS):
-        blocks = everything if denoiser else everything[unsettled(cloud, layout, moved)]  # a user's may move any point
+        # A user's denoiser may move any point at any time.
+        blocks = everything[unsettled(cloud, layout, moved)] if denoiser is None else everything
         if not blocks.size:
             break
         moved.fill(0)
