@@ -8,8 +8,8 @@ from concurrent.futures import Executor, as_completed
 from itertools import groupby
 
 from ..errors import InputError
+from ..estimate.detecting.thresholds import check_pfa
 from ..estimate.model import model_of
-from ..estimate.thresholds import check_pfa
 from .arithmetic import may_overflow
 from .budgeting import count_bits
 from .designs import Design

@@ -19,7 +19,7 @@ from ..config import Config
 from ..errors import InputError
 from ..estimate.model import check_frame
 from ..estimate.noise import noise_of
-from ..estimate.smle import smle
+from ..estimate.pixelwise.smle import smle
 from ..files.captures import Capture
 from ..frame import Frame
 from ..geometry import LIGHT_M_PER_S

@@ -13,9 +13,9 @@ from ...calibration import Calibration
 from ...errors import InputError
 from ...frame import Frame
 from ...irf import IRF
-from ..detection import detect
+from ..detecting.detection import detect
+from ..detecting.thresholds import check_pfa
 from ..model import calibration_of, check_frame
-from ..thresholds import check_pfa
 from .decays import Decays
 from .descent import fit_pixels
 

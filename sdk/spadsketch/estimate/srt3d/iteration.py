@@ -13,11 +13,11 @@ from ...errors import InputError
 from ...frame import Frame
 from ...irf import IRF
 from ...surfaces import Surfaces
+from ..detecting.thresholds import has_few
 from ..model import check_surfaces, prepared
 from ..noise import pixels_of
 from ..peaks import search_tables
-from ..smle import smle
-from ..thresholds import has_few
+from ..pixelwise.smle import smle
 from . import cloud as f
 from .choice import choose, unsettled
 from .denoising import denoise

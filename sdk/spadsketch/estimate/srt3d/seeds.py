@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel, spread
+from ..detecting.thresholds import level_at, peak_levels
 from ..lanes import WIDTH, counting, fill, floats, look_up, rows
 from ..model import Model
 from ..peaks import climb, search_tables, strongest
-from ..thresholds import level_at, peak_levels
 from . import cloud as f
 from .cloud import Layout, gap
 from .evidence import residual

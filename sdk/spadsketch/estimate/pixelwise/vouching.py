@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import kernel
-from .few import FEWEST
+from ..._jit import kernel
+from ..detecting.few import FEWEST
 
 
 @kernel

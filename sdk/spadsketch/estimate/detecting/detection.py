@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import kernel
-from ..calibration import Calibration
-from ..frame import Frame
-from ..irf import IRF
-from .model import check_frame, prepared
-from .noise import noise_of, pixels_of
+from ..._jit import kernel
+from ...calibration import Calibration
+from ...frame import Frame
+from ...irf import IRF
+from ..model import check_frame, prepared
+from ..noise import noise_of, pixels_of
 from .scores import energy_scores, peak_scores
 from .smoothing import regions
 from .thresholds import check_pfa, energy_levels, has_few, level_at, peak_levels

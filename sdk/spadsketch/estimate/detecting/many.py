@@ -8,9 +8,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from ..model import Model
+from ..noise import Noise
 from .filters import matched_filters
-from .model import Model
-from .noise import Noise
 from .scores import whitening
 
 MANY = np.concatenate([13 * 1.4 ** np.arange(12), 4.0 ** np.arange(5, 17)])

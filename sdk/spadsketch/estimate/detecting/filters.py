@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import inlined
-from .lanes import Lanes, Rows, fill, where
-from .model import Model
-from .noise import LEAST_VARIANCE
+from ..._jit import inlined
+from ..lanes import Lanes, Rows, fill, where
+from ..model import Model
+from ..noise import LEAST_VARIANCE
 
 _LEAST_SEEN = 0.25  # of the pulse; one that is further into blind bins has no shape to fit
 

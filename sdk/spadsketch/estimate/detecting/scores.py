@@ -7,12 +7,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import kernel, spread
+from ..._jit import kernel, spread
+from ..lanes import GRAIN, WIDTH, fill, rows, save, where
+from ..model import Model
+from ..noise import LEAST_VARIANCE, Noise, load
+from ..peaks import climb, correlate, search_tables, strongest
 from .filters import best_filter, filter_table
-from .lanes import GRAIN, WIDTH, fill, rows, save, where
-from .model import Model
-from .noise import LEAST_VARIANCE, Noise, load
-from .peaks import climb, correlate, search_tables, strongest
 
 
 def energy_scores(noise: Noise, pixels: tuple) -> NDArray[np.float32]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._jit import inlined
-from .lanes import Lanes, Rows, fill, subroutine
+from ..._jit import inlined
+from ..lanes import Lanes, Rows, fill, subroutine
 
 
 @inlined

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import inlined
-from ..irf import IRF
-from ..sketch.basis import flat_background, frequencies
-from .lanes import Lanes, Rows, decay, fill, look_up, phasor, subroutine
+from ..._jit import inlined
+from ...irf import IRF
+from ...sketch.basis import flat_background, frequencies
+from ..lanes import Lanes, Rows, decay, fill, look_up, phasor, subroutine
+from ..model import Model
 from .matrices import add_outer
-from .model import Model
 
 TURN, SHARE, BLUR = range(3)
 

@@ -11,14 +11,14 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import inlined
-from ..errors import InputError
-from ..frame import Frame
+from ..._jit import inlined
+from ...errors import InputError
+from ...frame import Frame
+from ..lanes import WIDTH, Lanes, Rows, floats
+from ..model import Model
+from ..noise import Noise
 from .few import FEW, FEWEST, Tails, simulated_levels, tails
-from .lanes import WIDTH, Lanes, Rows, floats
 from .many import MANY, moment_levels, rice_levels
-from .model import Model
-from .noise import Noise
 from .scores import energy_scores, peak_scores
 
 _SHIFT, _ONE = 19, 127 << 4  # a float32's exponent and top four bits are the index; `_ONE` is that of 1.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .lanes import Lanes, Rows, anywhere, fill, matrix, rows, subroutine, where
+from ..lanes import Lanes, Rows, anywhere, fill, matrix, rows, subroutine, where
 from .matrices import cholesky, dot, solve_lower, solve_upper
 from .moments import BLUR, SHARE, TURN, Tables, atom
 

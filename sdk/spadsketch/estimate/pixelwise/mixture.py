@@ -8,18 +8,18 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import kernel, spread
-from ..frame import Frame
+from ..._jit import kernel, spread
+from ...frame import Frame
+from ..detecting.few import FEWEST
+from ..detecting.filters import best_filter, filter_table
+from ..detecting.thresholds import levels_at, passes
+from ..lanes import WIDTH, Lanes, Rows, anywhere, fill, matrix, rows, save, subroutine, where
+from ..model import LEAST_WHITE, Model
+from ..noise import load, pixels_of
+from ..peaks import in_bins
 from .descent import LEAST_SHARE, Work, choose, descend, linearise, work_for
-from .few import FEWEST
-from .filters import best_filter, filter_table
-from .lanes import WIDTH, Lanes, Rows, anywhere, fill, matrix, rows, save, subroutine, where
 from .matrices import add_outer, cholesky, dot, quadratic, solve_lower, solve_upper
-from .model import LEAST_WHITE, Model
 from .moments import BLUR, SHARE, TURN, Tables, atom, covariance, tables_of
-from .noise import load, pixels_of
-from .peaks import in_bins
-from .thresholds import levels_at, passes
 
 _DEPTH, _DEVIATION, _PHOTONS, _BROADENING = range(4)
 

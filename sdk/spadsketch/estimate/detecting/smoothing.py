@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from .._jit import kernel
+from ..._jit import kernel
 
 _LONE = 1.4  # the price of a lone pixel's boundary
 _STEPS = 40  # with momentum, they carry evidence about half as many pixels

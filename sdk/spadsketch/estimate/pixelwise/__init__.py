@@ -1,0 +1,1 @@
+"""SMLE: each pixel's surfaces from its own sketch."""
