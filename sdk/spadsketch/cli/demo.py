@@ -16,23 +16,16 @@ def demo(*, output: Output = Path("spadsketch-demo"), json: Json = False) -> int
     Args:
         output: The folder for the picture and the recording. Earlier ones are kept.
     """
-    from .. import sources
+    import spadsketch as ss
+
+    from ..sketch import scene
 
     output.mkdir(parents=True, exist_ok=True)
-    stems = (output / ("depth" if number == 1 else f"depth-{number}") for number in count(1))
-    picture, recording = next(
-        paths
-        for stem in stems
-        if not any(map(Path.exists, paths := (stem.with_suffix(".png"), stem.with_suffix(".mcap"))))
-    )
-    with sources.open(sources.VIRTUAL, timeout=None) as board:
-        note(f"The firmware is sketching the scene on {board.info['interpreter']}. The first run also compiles.")
-        import spadsketch as ss
-
-        from ..sketch import scene
-
-        srt3d, export, outcome = ss.srt3d, ss.export, ss.verify(board)
-        packed = next(board.packed())
+    picture, recording = _unused_names(output)
+    with ss.open("virtual:", timeout=None) as board:
+        note(f"The firmware is sketching the scene on {board.info['interpreter']}. A first run also has to compile.")
+        srt3d, export = ss.srt3d, ss.export  # imported while the board works
+        outcome, packed = ss.verify(board), next(board.packed())
     with ss.Recorder(recording, info=board.info) as recorder:
         recorder.write(packed)
     frame = packed.unpack()
@@ -53,3 +46,9 @@ def demo(*, output: Output = Path("spadsketch-demo"), json: Json = False) -> int
     }
     report(facts, as_json=json)
     return int(not outcome)
+
+
+def _unused_names(folder: Path) -> tuple[Path, Path]:
+    stems = ("depth" if number == 1 else f"depth-{number}" for number in count(1))
+    stem = next(stem for stem in stems if not any(folder.glob(f"{stem}.*")))
+    return folder / f"{stem}.png", folder / f"{stem}.mcap"
