@@ -94,6 +94,11 @@ class Config:
         """The integer form that `spadsketch_wire` works on."""
         return _to_wire(self.as_dict())
 
+    @cached_property
+    def id(self) -> int:
+        """What each packet of its frames carries."""
+        return wire.identify(self.wire)
+
     def sendable(self) -> dict[str, Any]:
         """`wire`, once it is certain that a board could have this configuration."""
         if self.sine == EXACT or self.word_bits == FLOATS:

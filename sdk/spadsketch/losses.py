@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import add
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,11 @@ class Losses:
     reboots: int = 0
 
     def __add__(self, other: Losses) -> Losses:
-        return Losses(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Losses(*map(add, self.counts(), other.counts()))
 
     def __bool__(self) -> bool:
-        return any(astuple(self))
+        return any(self.counts())
+
+    def counts(self) -> Iterable[int]:
+        """The fields in order; `dataclasses.astuple` would take a third of a small frame's decoding."""
+        return vars(self).values()

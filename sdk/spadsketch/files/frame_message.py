@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from zlib import crc32
 
@@ -41,7 +41,7 @@ class Head:
 def encode(frame: PackedFrame, index: int) -> bytes:
     text = _config_text(frame.config)
     counters = [
-        min(value, _LARGEST) for value in (frame.time_ns, frame.arrival_ns, frame.live_us, *astuple(frame.losses))
+        min(value, _LARGEST) for value in (frame.time_ns, frame.arrival_ns, frame.live_us, *frame.losses.counts())
     ]
     head = FIELDS.pack(MARKER, VERSION, index, frame.sequence, *counters, len(text), len(frame.packets)) + text
     return head + _CRC.pack(crc32(head)) + frame.packets

@@ -96,7 +96,7 @@ class Assembler:
 
     def expect(self, config: Config) -> None:
         """Be ready for frames of `config`, even if its CONFIG packet should be lost."""
-        self._configs[wire_config.identify(config.wire)] = config
+        self._configs[config.id] = config
         if len(self._configs) > _KEPT_CONFIGS:
             del self._configs[next(iter(self._configs))]
 

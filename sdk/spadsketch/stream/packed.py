@@ -51,5 +51,5 @@ class PackedFrame:
         from .runs import read_words
 
         words, damaged = read_words(self)
-        losses = self.after(Losses(damaged=damaged)).losses
+        losses = self.losses + Losses(damaged=damaged) if damaged else self.losses
         return to_frame(words, sequence=self.sequence, time_ns=self.time_ns, live_us=self.live_us, losses=losses)

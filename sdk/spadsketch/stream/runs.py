@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spadsketch_wire import packet as wire
-from spadsketch_wire.config import identify
 from spadsketch_wire.words import MAX_COUNT, MAX_EXPONENT
 
 from .._jit import inlined, kernel
@@ -22,7 +21,7 @@ _SLACK = bytes(4)  # `_take` reads three bytes at once
 def read_words(packed: PackedFrame) -> tuple[Words, int]:
     """The frame's words, and the number of its packets that turned out to be damaged."""
     config, damaged = packed.config, 0
-    stamp = identify(config.wire), packed.sequence
+    stamp = config.id, packed.sequence
     bodies, runs = [], []
     for encoded in filter(None, packed.packets.split(b"\0")):
         packet = unseal(encoded)
@@ -39,7 +38,7 @@ def read_words(packed: PackedFrame) -> tuple[Words, int]:
 def pack_words(words: Words, *, sequence: int = 0, time_ns: int = 0, out_of_range: int = 0) -> PackedFrame:
     """The packets that a board sends for `words`, numbered from 0."""
     config = words.config
-    stamp = FRAME_STAMP.pack(identify(config.wire), sequence, 0)
+    stamp = FRAME_STAMP.pack(config.id, sequence, 0)
     room = wire.run_limit(len(config.harmonics), config.word_bits) - wire.RECORDS_AT
     buffer, packets, first = np.empty(wire.MAX_BYTES, np.uint8), list[bytes](), 0
     while first < config.pixels:
