@@ -49,7 +49,7 @@ def sweep(
         bins: The length of the simulated gate.
         pixels: In each scene; 10000 by default.
         seed: Of the photons.
-        truth: A .npy file of the capture's true depths, in bins. By default its whole histograms give them.
+        truth: A .npy file of the capture's true depths, in bins of the gate. By default its histograms give them.
         peers: The bits a pixel at which to score the other methods, or none. By default, five that span the designs'.
         pfa: The chance of a false alarm that detection is set to.
         scheduler: The address of a Dask scheduler to run on, such as tcp://127.0.0.1:8786.

@@ -16,6 +16,7 @@ Values = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 _RANGE = re.compile(r"(planned:)?(\d{1,3})\.\.(\d{1,3})")
 _WORDS = ("harmonics", "sine", "rounding", "overflow", "scaling")  # the other settings are numbers
 _FRACTIONAL = ("photons", "sbr")
+_FIXED = ("bins", "sigma", "irf", "pixels", "seed", "peers", "pfa")
 
 
 @Parameter(name="*", group=Group("Grid"))
@@ -61,6 +62,8 @@ class GridOptions:
         names = [field.name for field in fields(self) if field.name != "grid"]
         given = read_toml(self.grid) if self.grid else {}
         for name in given:
+            if name in _FIXED:
+                raise InputError(f"{name} is the same for the whole grid; give it as --{name}, not in {self.grid}.")
             check_name(name, names)
         given |= {name: values for name in names if (values := getattr(self, name)) is not None}
         return {name: listed(name, values) for name, values in given.items()}

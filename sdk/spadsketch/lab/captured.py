@@ -19,13 +19,18 @@ from ..errors import FileError, InputError
 from ..estimate.harmonics import plan_harmonics
 from ..estimate.pixelwise.smle import smle
 from ..files.captures import Capture, open_capture
+from ..geometry import wrapped
 from ..irf import IRF
 from ..photons import Photons
 from .baselines import cross_correlation
+from .results import is_gross
 from .scenes import Light, Trial, ambient, check_entries, check_scene, pulse_shares, tallied
 
 _HARMONICS = 24  # of the float sketch that finds the surfaces and their brightness
 _DENSE_AT_ONCE = 1 << 22  # bins of whole histograms
+_PFA = 1e-3
+_LEAST_SURFACES = 5  # that can speak against the true depths
+_TRUTH = "give them in bins from the start of the gate, as the capture is after --gate and --bin-size."
 _CLOSE = 0.01  # a level may be asked for as it was printed
 
 
@@ -36,8 +41,8 @@ class CapturedScene:
     Attributes:
         photons: Keep a random share of the photons, so that a pixel has this many. All by default.
         sbr: Add flat background, until signal over background has fallen to this. None by default.
-        truth: A .npy file of (rows, cols) depths in bins, NaN for none. By default errors are measured from the
-            maximum-likelihood depth of each pixel's whole histogram, before any photon is dropped or added.
+        truth: A .npy file of (rows, cols) depths in bins from the start of the gate, NaN for none. By default errors
+            are measured from the likeliest depth of each pixel's whole histogram, before photons are dropped or added.
         options: For `open_capture`, such as `{"gate": "1000:8000"}`.
     """
 
@@ -112,17 +117,23 @@ class _Sample:
 def _sample(path: str, options: tuple, truth: str, irf: IRF, pixels: int, seed: int, _stamp: tuple) -> _Sample:
     capture = open_capture(path, **dict(options))
     known = _read_truth(truth, capture.shape) if truth else None
-    pool = np.arange(math.prod(capture.shape)) if known is None else np.flatnonzero(np.isfinite(known))
+    bins = capture.axis.bins
+    pool = np.arange(math.prod(capture.shape)) if known is None else np.flatnonzero((known >= -0.5) & (known <= bins))
+    if not pool.size:
+        raise InputError(f"No true depth in {truth} lies in the gate of {bins} bins; {_TRUTH}")
     chosen = np.sort(np.random.default_rng(seed).choice(pool, min(pixels, pool.size), replace=False))
     light = Light(_histograms(capture, chosen))
     if not light.counts.any():
         raise InputError(f"The chosen pixels of {path} hold no photons; check the gate.")
 
-    bins = capture.axis.bins
     harmonics = plan_harmonics(irf, bins=bins, size=min(_HARMONICS, (bins - 1) // 2), photons=light.counts.mean())
     image = capture.config(rows=1, cols=chosen.size)
     frame = light.sums(image.changed(harmonics=harmonics, sine=EXACT, word_bits=FLOATS)).frame()
-    signal = smle(frame, irf, pfa=1e-3 if known is None else None).photons.ravel()
+    found = smle(frame, irf, pfa=_PFA)
+    if known is not None:
+        _check_truth(known[chosen] - found.depth.ravel(), image.period, irf)
+        found = smle(frame, irf, pfa=None)
+    signal = found.photons.ravel()
     seen = np.flatnonzero(np.isfinite(signal))
     if seen.size < 2:
         raise InputError(f"Hardly a pixel of {path} shows a surface; check the pulse's width, or give the true depths.")
@@ -156,6 +167,16 @@ def _likeliest(histograms: csr_array, irf: IRF, share: float) -> NDArray[np.floa
     weights = IRF(np.log1p(pulse[0] * bins * share / (1 - share)), int(offsets[0]))
     blocks = range(0, pixels, step := max(1, _DENSE_AT_ONCE // bins))
     return np.concatenate([cross_correlation(histograms[at : at + step].toarray(), weights) for at in blocks])
+
+
+def _check_truth(gaps: NDArray[np.float64], period: float, irf: IRF) -> None:
+    """Depths in metres, from another origin or transposed would be scored as the designs' errors."""
+    enough = _LEAST_SURFACES + 4 * _PFA * gaps.size  # so that false alarms are not the most of them
+    gaps = wrapped(gaps[np.isfinite(gaps)], -period / 2, period)
+    if gaps.size > enough and is_gross(gaps, irf).mean() > 0.5:
+        raise InputError(
+            f"The true depths lie about {np.median(abs(gaps)):.3g} bins from the capture's surfaces; {_TRUTH}"
+        )
 
 
 def _read_truth(path: str, shape: tuple[int, int]) -> NDArray[np.float64]:

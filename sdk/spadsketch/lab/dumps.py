@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from spadsketch_wire.words import MAX_COUNT
 
 from ..config import Config
 from ..errors import FileError
+from ..files.captures.text_layout import split
 from ..files.design import read_settings, read_toml
 from ..stream.packed import PackedFrame
 from ..stream.packets import unseal
@@ -23,6 +25,7 @@ from .testbench import DESIGN, STAGES, Stage, sent_stages, stages_of
 
 MAX_BYTES = 16 << 20  # ten times the largest table
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_ADDRESS = re.compile(r"@[0-9a-f]{1,16}", re.IGNORECASE)
 _UNKNOWN = re.compile(r"[0-9a-f]*[xzuw-][0-9a-fxzuw-]*", re.IGNORECASE)  # Verilog's and VHDL's other logic values
 
 Values = dict[int, int | None]  # by address; None where a bit is unknown
@@ -53,7 +56,7 @@ def check_dump(dump: str | os.PathLike[str], vectors: str | os.PathLike[str]) ->
     """
     dump, vectors = Path(dump), Path(vectors)
     config, stages, names = _read_vectors(vectors)
-    if (dump if dump.is_dir() else dump.parent).samefile(vectors) and (dump.is_dir() or dump.stem in STAGES):
+    if dump.samefile(vectors) or (dump.parent.samefile(vectors) and dump.stem in STAGES):
         raise FileError(f"{dump} is the vectors themselves; give the bench's own dump.")
     paths = sorted(dump.iterdir()) if dump.is_dir() else [dump]
     found = [(name, path) for name in STAGES if name in stages for path in paths if path.name.startswith(name)]
@@ -91,30 +94,52 @@ def _read(path: Path, stage: Stage) -> Values:
     if path.stat().st_size > MAX_BYTES:
         raise FileError(f"{path} is over {MAX_BYTES} bytes, too large for a dump of the vectors.")
     text, is_csv = path.read_text("utf-8-sig", "replace"), path.suffix.lower() == ".csv"
-    if is_csv:
-        tokens = [cell.strip() for line in text.splitlines()[1:] for cell in line.split(",")[1:]]
-    else:
-        tokens = _COMMENT.sub(" ", text).replace("_", "").split()
-    values: Values = {}
+    try:
+        return dict(_csv_values(text, stage) if is_csv else _hex_values(text, stage))
+    except ValueError as fault:
+        raise FileError(f"{path} {fault}; lay it out as the vectors' file of that stage.") from None
+
+
+def _hex_values(text: str, stage: Stage) -> Iterator[tuple[int, int | None]]:
     address = 0
-    for token in tokens:
-        try:
-            if token.startswith("@"):
-                address = int(token[1:], 16)
-                continue
-            values[address] = int(token) if is_csv else _from_hex(token, stage)
-        except ValueError:
-            if not _UNKNOWN.fullmatch(token):
-                base = "decimal" if is_csv else "hexadecimal"
-                raise FileError(f"{path} holds {token[:20]!r}, which is no {base} number; check the dump.") from None
-            values[address] = None
+    for token in _COMMENT.sub(" ", text).replace("_", "").split():
+        if _ADDRESS.fullmatch(token):
+            address = int(token[1:], 16)
+            continue
+        value = _number(token, 16)
+        yield address, value and _signed(value, stage)
         address += 1
-    return values
 
 
-def _from_hex(token: str, stage: Stage) -> int:
+def _csv_values(text: str, stage: Stage) -> Iterator[tuple[int, int | None]]:
+    """Rows go by their first column, and columns by the vectors' names or, without those, by their place."""
+    names, delimiter = [stage.item, *stage.columns], max(",;\t", key=text.count)
+    rows = [[cell.strip() for cell in split(line, delimiter)] for line in text.splitlines()]
+    header = next((row for row in rows if set(names) <= set(row)), names)
+    seen = set()
+    for line, row in enumerate(rows, 1):
+        cells = dict(zip(header, row, strict=False))
+        if not cells.get(stage.item, "").isdecimal():  # a title or a header; a row that is missing fails later
+            continue
+        if not cells.keys() >= set(names) or len(row) > len(header):
+            raise ValueError(f"has {len(row)} cells in line {line}, for the {len(header)} of {','.join(header)}")
+        if (item := _number(cells[stage.item], 10) or 0) in seen:
+            raise ValueError(f"has {stage.item} {item} a second time in line {line}")
+        seen.add(item)
+        yield from enumerate((_number(cells[name], 10) for name in stage.columns), item * len(stage.columns))
+
+
+def _number(token: str, base: int) -> int | None:
+    try:
+        return int(token[:40], base)
+    except ValueError:
+        if _UNKNOWN.fullmatch(token):
+            return None
+        raise ValueError(f"holds {token[:20]!r}, which is no {'hexa' * (base == 16)}decimal number") from None
+
+
+def _signed(value: int, stage: Stage) -> int:
     """A register that is wider than the stage holds a negative value with its sign extended."""
-    value = int(token[:40], 16)
     bits = max(stage.bits, value.bit_length())
     return value - (value >> bits - 1 << bits) if stage.signed and value > 0 else value
 

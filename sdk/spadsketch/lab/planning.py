@@ -20,7 +20,7 @@ from .designs import Design
 from .evaluation import Bench
 from .links import DEFAULT_LINK, check_positive
 from .results import Interval, Result, rms
-from .scenes import Scene
+from .scenes import MAX_PHOTONS, Scene
 
 _SIZES = (*range(1, 13), 14, 16, 20, 24, 32, 48, 64)
 _WORD_BITS = range(2, 17)
@@ -106,9 +106,8 @@ def plan(
     bound = cramer_rao(scene.irf, bins=scene.bins, photons=scene.photons, sbr=scene.sbr).depth_std[0]
     if bound > rmse and not outliers:
         needed = scene.photons * (bound / rmse) ** 2
-        reason = (
-            f"Even whole histograms are good to only {bound:.3g} bins; {rmse:g} needs {needed:.0f} photons or more."
-        )
+        way = f"{rmse:g} needs {needed:,.0f} photons or more" if needed <= MAX_PHOTONS else "use a narrower pulse"
+        reason = f"Even whole histograms are good to only {bound:.3g} bins; {way}."
         return Plan(ruled_out_by="photons", reason=reason)
 
     benches = [Bench(replace(scene, seed=scene.seed + draw).draw(), _PFA) for draw in range(_DRAWS)]
@@ -133,8 +132,9 @@ def plan(
         return replace(found, ruled_out_by="memory", reason=reason)
     if fps is not None and cost.frames_per_second < fps:
         reason = (
-            f"The cheapest design that is accurate enough sends {cost.bytes_per_frame} bytes a frame, so the link "
-            f"carries {cost.frames_per_second:.3g} frames a second, not {fps:g}; use a faster link or fewer pixels."
+            f"The cheapest design that is accurate enough sends {cost.bytes_per_frame} bytes a frame, so a link of "
+            f"{link} carries {cost.frames_per_second:.3g} frames a second, not {fps:g}; use a faster --link or fewer "
+            "pixels."
         )
         return replace(found, ruled_out_by="link", reason=reason)
     return found

@@ -106,10 +106,14 @@ def by_scene(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 def depth_scores(errors: NDArray[np.float64], irf: IRF) -> dict[str, Any]:
     """The fields of a `Result` that depth errors give."""
-    gross = abs(errors) > max(_GROSS_WIDTHS * irf.width, 1)
+    gross = is_gross(errors, irf)
     inliers = errors[~gross]
     scores = {"bias": mean(inliers), "rmse": rms(errors), "mae": mean(abs(errors)), "inlier_rmse": rms(inliers)}
     return scores | {"gross": share(gross)}
+
+
+def is_gross(errors: NDArray[np.float64], irf: IRF) -> NDArray[np.bool_]:
+    return abs(errors) > max(_GROSS_WIDTHS * irf.width, 1)
 
 
 def mean(values: NDArray[np.float64]) -> Interval:

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from ..config import Config
 from ..errors import InputError
 from ..estimate.bounds import signal_share
+from ..geometry import wrapped
 from ..irf import IRF
 from ..sketch.basis import basis, flat_background
 from ..sketch.sums import Sums
@@ -71,7 +72,7 @@ class Trial:
     def errors(self, found: ArrayLike) -> NDArray[np.float64]:
         """Of the first pixels' depths, around the circle. Where none was found, the middle of the gate is the guess."""
         depth, period = np.nan_to_num(np.ravel(found).astype(float), nan=self.image.bins / 2), self.image.period
-        return (depth - self.depth[: depth.size] + period / 2) % period - period / 2
+        return wrapped(depth - self.depth[: depth.size], -period / 2, period)
 
 
 @dataclass(frozen=True, kw_only=True)

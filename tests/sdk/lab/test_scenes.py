@@ -58,6 +58,32 @@ def test_a_capture_cannot_give_more_than_it_has(capture, monkeypatch, options, r
         ss.lab.CapturedScene(path="cube.npy", irf=PULSE, **options)
 
 
+@pytest.mark.parametrize(
+    ("change", "gate", "reason"),
+    [
+        (lambda depth: depth * 0.015, {}, "bins from the capture's surfaces"),
+        (lambda depth: depth.T, {}, "bins from the capture's surfaces"),
+        (lambda depth: depth, {"gate": "40:256"}, "about (39|40)"),
+        (lambda depth: depth + 1000, {}, "No true depth"),
+    ],
+    ids=["metres", "transposed", "from before the gate", "from the laser pulse"],
+)
+def test_true_depths_that_are_not_the_captures_are_refused(capture, tmp_path, change, gate, reason):
+    np.save(tmp_path / "truth.npy", change(np.load(capture / "truth.npy")))
+    with pytest.raises(ss.InputError, match=reason):
+        ss.lab.CapturedScene(path=capture / "cube.npy", irf=PULSE, truth=tmp_path / "truth.npy", options=gate)
+
+
+def test_surfaces_outside_the_gate_are_not_scored(capture, tmp_path):
+    depth = np.load(capture / "truth.npy") - 100
+    np.save(tmp_path / "truth.npy", depth)
+    scene = ss.lab.CapturedScene(
+        path=capture / "cube.npy", irf=PULSE, truth=tmp_path / "truth.npy", options={"gate": "100:256"}
+    )
+    assert scene.image.pixels == np.count_nonzero(depth >= -0.5)
+    assert ss.lab.sweep(scene, ss.lab.Design())[0].gross.value < 0.01
+
+
 def test_a_capture_of_background_alone_is_refused(tmp_path):
     np.save(tmp_path / "sky.npy", np.random.default_rng(0).poisson(0.5, (5, 6, 256)))
     with pytest.raises(ss.InputError, match="shows a surface"):

@@ -161,6 +161,7 @@ def test_the_command_writes_a_table_and_a_plot_with_the_peers(tmp_path, capsys):
         ("--harmonics 1,300", "below half the period"),
         ("--harmonics 2,4", "share the factor"),
         ("--grid misspelt.toml", "did you mean table_bits?"),
+        ("--grid scene.toml", "give it as --bins"),
         ("--harmonics 1..64 --bits 2..16 --table-bits 2..16 --phase-bits 2..16", "216,000 designs"),
         ("--harmonics 1..64 --bits 2..16 --photons 1..999 --sbr 1..9", "would take days"),
         ("--harmonics 33..64 --bits 2..16 --photons 1..100 --sbr 1..20 --pixels 1000000", "would take about"),
@@ -174,10 +175,11 @@ def test_a_bad_grid_is_refused_before_any_work(options, reason, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ss.lab.Scene, "draw", None)
     Path("misspelt.toml").write_text("tabel_bits = [4, 8]")
+    Path("scene.toml").write_text("bins = 500")
     rest = [word for pair in zip(OPTIONS[::2], OPTIONS[1::2], strict=True) if pair[0] not in options for word in pair]
     assert main(["sweep", *rest, *options.split(), "-o", "a.csv"]) == 1
     assert reason in capsys.readouterr().err
-    assert [path.name for path in tmp_path.iterdir()] == ["misspelt.toml"]
+    assert {path.suffix for path in tmp_path.iterdir()} == {".toml"}
 
 
 def test_a_misspelt_key_is_refused_by_the_api_too():

@@ -122,6 +122,34 @@ def test_a_short_long_or_undriven_dump_fails(written, tmp_path, edit, difference
     assert difference in ss.lab.check_dump(tmp_path / "words_out.mem", written[0]).difference
 
 
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda rows: [",".join(f"{cell:>6}" for cell in row) for row in rows[1:]],  # as $fdisplay does
+        lambda rows: [",".join(row) for row in rows[:1] + rows[:0:-1]],
+        lambda rows: ["sep=;", "Run 7", "", *(";".join(row) + ";" for row in rows), ";;;"],
+        lambda rows: ["\t".join(f'"{cell}"' for cell in ["ok", *row[::-1]]) for row in rows],
+    ],
+    ids=["no header", "last pixel first", "titles and semicolons", "other columns in another order"],
+)
+def test_a_csv_dump_is_read_by_its_pixel_numbers_and_column_names(written, tmp_path, save):
+    rows, dump = list(csv.reader((written[0] / "words.csv").read_text().splitlines())), tmp_path / "words.csv"
+    dump.write_text("\n".join(save(rows)))
+    assert ss.lab.check_dump(dump, written[0])
+    rows[3][4] = str(int(rows[3][4]) ^ 4)
+    dump.write_text("\n".join(save(rows)))
+    assert "pixel 2 (last bin), sine of harmonic 4, bit 2" in ss.lab.check_dump(dump, written[0]).difference
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"), [("0,0,0,0", "4 cells in line 1, for the 5"), ("0,9,9,9,9\n0,0,0,0,0", "pixel 0 a second time")]
+)
+def test_a_csv_dump_of_another_layout_is_not_blamed_on_the_arithmetic(written, tmp_path, text, reason):
+    (tmp_path / "words.csv").write_text(text)
+    with pytest.raises(ss.FileError, match=reason):
+        ss.lab.check_dump(tmp_path, written[0])
+
+
 def test_wire_bytes_are_traced_to_a_word_or_to_their_packet(written, tmp_path):
     data = bytes(read_hex(written[0], "wire").ravel().tolist())
     run, end = (unseal(packet) for packet in data.split(b"\0") if packet)
