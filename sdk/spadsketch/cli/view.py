@@ -69,5 +69,6 @@ def view(
         report({"recording": str(output), "frames": recorder.frames, "losses": lost(viewer.losses)}, as_json=False)
     elif recorder:
         note("It was stopped before the first frame, so nothing was written.")
-    sys.stdout.flush()
-    os._exit(0)  # all is closed, but Python would wait for the kernels' threads, which may compile for many seconds
+    if viewer.working:  # all is closed, and a compiler cannot be interrupted: Python would wait many seconds for it
+        sys.stdout.flush()
+        os._exit(0)

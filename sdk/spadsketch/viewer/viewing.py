@@ -93,6 +93,11 @@ class Viewer:
         """A board's so far, or those of the frame that is being played."""
         return self._feed.losses
 
+    @property
+    def working(self) -> bool:
+        """Whether the estimator's threads run. They outlast `close` only in a long fit, or while they compile."""
+        return any(worker.is_alive() for worker in self._workers)
+
     def picture(self, seen: str = "", patience: float = 0) -> Picture:
         """What a page would show now, after waiting up to `patience` seconds for a `tag` other than `seen`."""
         return self._fitter.picture(seen, patience)

@@ -71,6 +71,12 @@ def test_a_bad_option_gets_one_sentence(tmp_path, monkeypatch, capsys, options, 
     assert [path.name for path in tmp_path.iterdir()] == ["run.mcap"]
 
 
+def test_the_command_returns_to_its_caller(tmp_path, monkeypatch):
+    monkeypatch.setattr(ss.Viewer, "wait", lambda viewer: until(lambda: viewer.picture().fit))
+    monkeypatch.setattr("os._exit", pytest.fail)
+    assert main(["view", str(record(tmp_path / "run.mcap", [packed()])), "--method", "smle", "--port", "0"]) == 0
+
+
 def test_the_example_reads_the_nearest_range_of_the_built_in_scene(capsys):
     runpy.run_path(str(Path(__file__).parents[3] / "examples" / "read_live_depth.py"))["watch"]("virtual:")
     nearest = np.nanmin(still_life(*scene.CONFIG.shape)[0]) * 2048 * 32e-12 * 299_792_458 / 2

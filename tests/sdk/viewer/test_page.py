@@ -16,7 +16,7 @@ from boards import FREE_RUNNING, board_with, replay_board
 from browser import chromium
 from spadsketch.board import virtual
 from spadsketch.viewer import Viewer
-from viewers import BIN_M, CONFIG, STAIRS, message, packed, photons, pixelwise, record, until
+from viewers import BIN_M, CONFIG, SIGMA, STAIRS, message, packed, photons, pixelwise, record, until
 
 MARKUP = "<img src=x onerror=document.body.remove()><b>bold</b>"
 
@@ -46,8 +46,8 @@ class Page:
         return until(lambda: re.search(pattern, self[selector].text))
 
     @contextmanager
-    def showing(self, source, **options):
-        with Viewer(source, pixelwise(), port=0, **options) as viewer:
+    def showing(self, source, reconstructor=None, **options):
+        with Viewer(source, reconstructor or pixelwise(), port=0, **options) as viewer:
             self.browser.get_log("browser")
             self.browser.get(viewer.url)
             self.says("#pixel", "Row")
@@ -102,6 +102,28 @@ def test_a_clicked_point_chooses_its_pixel(page):
         assert page.colour("#intensity .image", 0, 0) == [0x8A] * 3  # lost pixels are grey, not dark
         page["#cloud"].click()  # a lone point is framed in the middle
         page.says("#pixel", "Row 5, column 2")
+        assert page["#points"].text == "1 point"
+
+
+def test_a_lost_pixel_says_that_its_range_is_its_neighbours(page):
+    received = np.ones(CONFIG.shape, bool)
+    received[3, 4] = False  # the middle one, which is chosen at first
+    frame = replace(packed(np.full(CONFIG.shape, 400.0)).unpack(), received=received)
+    with page.showing([frame], ss.Reconstructor(ss.IRF.gaussian(SIGMA))):
+        said = page.says("#surfaces", r"^lost on the way · ([\d.]+) .* from the pixels around it")
+        assert float(said[1]) == pytest.approx(400 * BIN_M, abs=0.03)
+
+
+@pytest.mark.parametrize("width", [360, 620, 920])
+def test_a_narrow_window_keeps_the_whole_page_and_the_colour_bars(page, width):
+    size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    try:
+        with replay_board([photons(count=300)], CONFIG) as board, page.showing(board):
+            assert page["html"].get_property("scrollWidth") <= width
+            assert page["#intensity .bar"].size["width"] >= 30
+    finally:
+        page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
 def test_the_cloud_turns_and_is_reset(page):

@@ -3,11 +3,12 @@
 import { THEME, blank, write } from "./dom.js";
 
 const NOTHING = 0xff17110d; // ABGR, as a Uint32Array sees RGBA
-const LOST = 0xff8a8a8a; // grey is on neither colour map
+export const LOST = 0xff8a8a8a; // grey is on neither colour map
 const THINNEST = 0.25; // the short side over the long one, so that a single line of pixels stays visible
 
 export class Image {
   #pixels = new OffscreenCanvas(1, 1);
+  #image = new ImageData(1, 1);
   #shown = null;
   #hover = null;
 
@@ -23,15 +24,20 @@ export class Image {
     };
   }
 
-  /** `valueAt` takes a row-major index, and gives NaN for no value. `counts` is NaN where a pixel was lost. */
-  draw({ rows, cols }, valueAt, counts, chosen) {
-    const image = new ImageData(cols, rows), colours = new Uint32Array(image.data.buffer);
-    for (let index = 0; index < colours.length; index++) {
-      const value = valueAt(index);
-      colours[index] = Number.isNaN(value) ? (Number.isNaN(counts[index]) ? LOST : NOTHING) : this.scale.colour(value);
+  /**
+   * Draws one `layer` of `values`, which hold each pixel's layers in turn, and NaN for none. Returns the colours of all
+   * layers. `counts` is NaN where a pixel was lost.
+   */
+  draw({ rows, cols }, values, layer, counts, chosen) {
+    if (this.#pixels.width !== cols || this.#pixels.height !== rows) {
+      [this.#pixels, this.#image] = [new OffscreenCanvas(cols, rows), new ImageData(cols, rows)];
     }
-    if (this.#pixels.width !== cols || this.#pixels.height !== rows) this.#pixels = new OffscreenCanvas(cols, rows);
-    this.#pixels.getContext("2d").putImageData(image, 0, 0);
+    const painted = this.scale.paint(values), layers = values.length / counts.length;
+    const colours = new Uint32Array(this.#image.data.buffer);
+    for (let index = 0; index < colours.length; index++) {
+      colours[index] = painted[index * layers + layer] || (Number.isNaN(counts[index]) ? LOST : NOTHING);
+    }
+    this.#pixels.getContext("2d").putImageData(this.#image, 0, 0);
 
     const { pen, width, height } = blank(this.canvas);
     const aspect = Math.max(THINNEST, Math.min(1 / THINNEST, cols / rows));
@@ -46,8 +52,9 @@ export class Image {
         Object.assign(pen, { strokeStyle, lineWidth }).strokeRect(x - w / 2, y - h / 2, w, h);
       }
     }
-    this.#shown = { rows, cols, left, top, across, down, valueAt };
+    this.#shown = { rows, cols, left, top, across, down, valueAt: (index) => values[index * layers + layer] };
     this.#read();
+    return painted;
   }
 
   #under({ offsetX, offsetY }) {

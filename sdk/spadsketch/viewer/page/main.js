@@ -4,7 +4,7 @@ import { Cloud } from "./cloud.js";
 import { showControls } from "./controls.js";
 import { element, write } from "./dom.js";
 import { showDisconnected, showHealth } from "./health.js";
-import { Image } from "./image.js";
+import { Image, LOST } from "./image.js";
 import { number } from "./numbers.js";
 import { drawMatch, drawParts } from "./plots.js";
 import { Scale } from "./scale.js";
@@ -65,13 +65,13 @@ function draw() {
     list.replaceChildren(...ORDINALS.slice(0, surfaces).map((name) => new Option(name)));
     list.hidden = surfaces === 1;
   }
-  const surface = list.selectedIndex;
-  images.distance.draw(config, (index) => (distance ? distance[index * surfaces + surface] : NaN), counts, chosen);
-  images.intensity.draw(config, (index) => counts[index], counts, chosen);
+  const [depths, layer] = distance ? [distance, list.selectedIndex] : [new Float32Array(counts.length).fill(NaN), 0];
+  const byDistance = images.distance.draw(config, depths, layer, counts, chosen);
+  const byIntensity = images.intensity.draw(config, counts, 0, counts, chosen);
 
   const colourOf = {
-    distance: (index) => scales.distance.colour(distance[index]),
-    intensity: (index) => scales.intensity.colour(counts[Math.floor(index / surfaces)]),
+    distance: (index) => byDistance[index],
+    intensity: (index) => byIntensity[Math.floor(index / surfaces)] || LOST,
   }[element("colouring").value];
   const first = chosen && (chosen[0] * config.cols + chosen[1]) * surfaces;
   const ringed = chosen ? Array.from({ length: surfaces }, (_, k) => first + k) : [];
@@ -82,18 +82,19 @@ function draw() {
 
   // Text comes last: a canvas that was measured after it would cost another layout.
   write(element("quantity"), unit === "bins" ? "Depth" : "Range");
-  write(element("points"), `${number(count)} points`);
+  write(element("points"), `${number(count)} ${count === 1 ? "point" : "points"}`);
   write(element("pixel"), pixel ? `Row ${pixel.at[0]}, column ${pixel.at[1]}` : "Pixel");
   write(element("surfaces"), pixel ? describe(pixel, unit) : "");
 }
 
 function describe({ photons, surfaces }, unit) {
-  if (photons === null) return "lost on the way";
-  if (!surfaces.length) return `no surface · ${number(photons)} photons`;
+  const lost = photons === null;
+  if (!surfaces.length) return lost ? "lost on the way" : `no surface · ${number(photons)} photons`;
   const places = surfaces.map(([distance, std]) => {
     const digits = Math.max(0, Math.min(6, 1 - Math.floor(Math.log10(std || 1))));
     return `${distance.toFixed(digits)} ± ${std?.toFixed(digits)}`;
   });
+  if (lost) return `lost on the way · ${places.join(", ")} ${unit} from the pixels around it`;
   const signals = surfaces.map(([, , signal]) => number(signal));
   return `${places.join(", ")} ${unit} · signal ${signals.join(", ")} · ${number(photons)} photons`;
 }

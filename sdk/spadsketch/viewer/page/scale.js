@@ -12,6 +12,7 @@ export class Scale {
   high = 1;
   #unit = null;
   #bulk = null;
+  #painted = null;
   #suitedAt = 0;
   #lookedAt = 0;
 
@@ -44,8 +45,15 @@ export class Scale {
     return this.button.getAttribute("aria-pressed") === "true";
   }
 
-  colour(value) {
-    return this.colours[Math.max(0, Math.min(255, (256 * (value - this.low)) / (this.high - this.low))) | 0];
+  /** The colour of each value, or 0 for NaN. It lasts until the next call. */
+  paint(values) {
+    if (this.#painted?.length !== values.length) this.#painted = new Uint32Array(values.length);
+    const { low, colours } = this, gain = 256 / (this.high - low), painted = this.#painted;
+    for (let index = 0; index < values.length; index++) {
+      const place = gain * (values[index] - low);
+      painted[index] = place >= 255 ? colours[255] : place > 0 ? colours[place | 0] : place <= 0 ? colours[0] : 0;
+    }
+    return painted;
   }
 
   /** Takes note of the values on show, and says whether the scale has moved. */
@@ -78,8 +86,13 @@ export class Scale {
 
 /** From the 2nd to the 98th percentile, so that stray values do not take the scale; null if there is no value. */
 function bulk(values, fromZero) {
-  const sample = Float32Array.from(sampled(values.filter(Number.isFinite), SAMPLES)).sort();
-  if (!sample.length) return null;
+  const finite = new Float32Array(values.length); // a loop is many times as fast as `filter`
+  let count = 0;
+  for (let index = 0; index < values.length; index++) {
+    if (Number.isFinite(values[index])) finite[count++] = values[index];
+  }
+  if (!count) return null;
+  const sample = Float32Array.from(sampled(finite.subarray(0, count), SAMPLES)).sort();
   const [low, high] = [0.02, 0.98].map((share) => sample[Math.round(share * (sample.length - 1))]);
   if (fromZero) return [0, Math.max(high, 1)];
   const lack = Math.max(0, (Math.abs(high) || 1) / 20 - (high - low)) / 2; // or a flat wall would show only its noise
