@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ..geometry import rays
+from ..surfaces import Surfaces
 from .feeds import Offer
 from .fitter import Fit, Picture
 from .pixel import pixel_fit
@@ -16,14 +18,19 @@ from .pixel import pixel_fit
 _JSON = msgspec.json.Encoder(enc_hook=lambda values: values.tolist())
 
 
-def encode(picture: Picture, facts: Mapping[str, Any], seen: str, pixel: tuple[int, int] | None) -> bytes:
-    """A page that has `seen` this picture gets only the head, whose `facts` may be news."""
+def encode(picture: Picture, facts: Mapping[str, Any], seen: str, optics: str, pixel: tuple[int, int] | None) -> bytes:
+    """A page that has `seen` this picture gets only the head, whose `facts` may be news.
+
+    Points would be most of the bytes. So a page multiplies distances by rays, which it gets once for each `optics`.
+    """
     offer, fit, new = picture.offer, picture.fit, picture.tag != seen
     arrays: dict[str, NDArray] = {}
     if new and offer:
         arrays["counts"] = np.where(offer.frame.received, offer.frame.counts, np.float32("nan"))
     if new and fit and fit.found:
-        arrays |= {"distance": fit.found.distance, "points": fit.found.points}
+        arrays["distance"] = fit.found.distance
+        if optics != _optics(fit.found):
+            arrays["rays"] = rays(fit.found.shape, fit.found.fov_deg)
     if new and fit and pixel and _inside(pixel, fit):
         arrays |= _curves(fit, pixel)
     head = _JSON.encode(
@@ -71,7 +78,12 @@ def _fit(fit: Fit) -> dict[str, Any]:
         "sigma_bins": fit.calibration and fit.calibration.irf.width,
         "unit": fit.found and fit.found.unit,
         "surfaces": fit.found and fit.found.depth.shape[2],
+        "optics": fit.found and _optics(fit.found),
     }
+
+
+def _optics(found: Surfaces) -> str:
+    return f"{found.shape} {found.fov_deg}"
 
 
 def _inside(pixel: tuple[int, int], fit: Fit) -> bool:

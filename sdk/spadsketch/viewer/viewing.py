@@ -144,10 +144,8 @@ class Viewer:
             raise failure
 
     def _answer(self, query: Mapping[str, str]) -> bytes:
-        seen, pixel = (
-            query.get("seen", ""),
-            msgspec.json.decode(query.get("pixel", "null"), type=tuple[int, int] | None),
-        )
+        seen, optics = query.get("seen", ""), query.get("optics", "")
+        pixel = msgspec.json.decode(query.get("pixel", "null"), type=tuple[int, int] | None)
         picture = self.picture(seen, _HEARTBEAT_S)
         info = getattr(self._source, "info", {})
         facts = {
@@ -156,7 +154,7 @@ class Viewer:
             "clock_s": time.monotonic(),
             "source": self._feed.status(),
         }
-        return message.encode(picture, facts, seen, pixel)
+        return message.encode(picture, facts, seen, optics, pixel)
 
     def _configure(self, body: bytes) -> None:
         if not isinstance(self._feed, Live):

@@ -53,10 +53,11 @@ def test_a_message_holds_the_scene_in_metres():
         until(lambda: viewer.picture().fit)
         first = message(viewer.url, pixel="[4,1]")
         again = message(viewer.url, seen=first["tag"])
+        later = message(viewer.url, optics=first["fit"]["optics"])
     assert first["arrays"]["distance"] == pytest.approx(STAIRS.ravel() * BIN_M, abs=0.03)
-    assert np.linalg.norm(first["arrays"]["points"].reshape(-1, 3), axis=1) == pytest.approx(
-        first["arrays"]["distance"]
-    )
+    x, y, z = first["arrays"]["rays"].reshape(-1, 3)[-1]  # the bottom right pixel, of 8 across 45 degrees
+    assert (x / z, y / z) == pytest.approx(np.array([3.5, 2.5]) / 4 * np.tan(np.pi / 8))
+    assert later["arrays"].keys() == {"counts", "distance"}
     assert first["arrays"]["counts"].sum() == len(photons().times)
     assert first["pixel"]["surfaces"][0][0] == pytest.approx(260 * BIN_M, abs=0.03)
     assert not again["arrays"]

@@ -70,7 +70,7 @@ export class Cloud {
     const camera = cameraOf(this.#view, this.#box, width, height);
     const count = this.#splat(pen, camera, ratio, colourOf);
     for (const index of chosen) {
-      const at = camera.project(...scene.points.subarray(3 * index, 3 * index + 3));
+      const at = camera.project(...pointOf(scene, index));
       if (!at) continue;
       pen.beginPath();
       pen.arc(...at, LARGEST_RADIUS + 2, 0, 2 * Math.PI);
@@ -84,7 +84,7 @@ export class Cloud {
   }
 
   #splat(pen, { axes: [r, d, f], focal, middle }, ratio, colourOf) {
-    const { width, height } = this.canvas, { points, side } = this.#scene;
+    const { width, height } = this.canvas, { rays, distance, surfaces, side } = this.#scene;
     if (this.#buffers?.image.width !== width || this.#buffers.image.height !== height) {
       const size = width * height, image = new ImageData(width, height);
       this.#buffers = { image, depths: new Float32Array(size), owners: new Int32Array(size) };
@@ -95,9 +95,10 @@ export class Cloud {
     const reach = focal * ratio, spacing = (0.55 * reach * this.#box.spread) / side;
     const centreX = middle[0] * ratio, centreY = middle[1] * ratio;
     let count = 0;
-    for (let index = 0; index < points.length / 3; index++) {
-      const x = points[3 * index], y = points[3 * index + 1], z = points[3 * index + 2];
-      if (Number.isNaN(z)) continue;
+    for (let index = 0; index < distance.length; index++) {
+      const length = distance[index], ray = 3 * ((index / surfaces) | 0);
+      if (Number.isNaN(length)) continue;
+      const x = length * rays[ray], y = length * rays[ray + 1], z = length * rays[ray + 2];
       count++;
       const depth = f[0] * x + f[1] * y + f[2] * z + f[3];
       if (depth <= 0) continue;
@@ -149,25 +150,31 @@ export class Cloud {
   }
 }
 
+function pointOf({ rays, distance, surfaces }, index) {
+  const length = distance[index], ray = 3 * Math.floor(index / surfaces);
+  return [length * rays[ray], length * rays[ray + 1], length * rays[ray + 2]];
+}
+
 /** The box around the points on the scale, a sample of them, and their field of view's width; null for none. */
-function boxOf({ points, distance }, scale, key) {
+function boxOf(scene, scale, key) {
   const low = [Infinity, Infinity, Infinity], high = [-Infinity, -Infinity, -Infinity];
   const inside = [];
   let spread = 0;
-  distance.forEach((value, index) => {
+  scene.distance.forEach((value, index) => {
     if (!(value >= scale.low && value <= scale.high)) return;
     inside.push(index);
+    const point = pointOf(scene, index);
     for (let axis = 0; axis < 3; axis++) {
-      const place = points[3 * index + axis];
+      const place = point[axis];
       low[axis] = Math.min(low[axis], place);
       high[axis] = Math.max(high[axis], place);
-      if (axis < 2 && value) spread = Math.max(spread, 2 * Math.abs(place / points[3 * index + 2]));
+      if (axis < 2 && value) spread = Math.max(spread, 2 * Math.abs(place / point[2]));
     }
   });
   if (!inside.length) return null;
   const radius = Math.max(Math.hypot(...high.map((end, axis) => end - low[axis])), scale.high - scale.low) / 2;
   const centre = high.map((end, axis) => (end + low[axis]) / 2);
-  const sample = sampled(inside, FRAMED).map((index) => points.slice(3 * index, 3 * index + 3));
+  const sample = sampled(inside, FRAMED).map((index) => pointOf(scene, index));
   return { key, low, high, centre, radius, sample, spread: spread || 1 };
 }
 

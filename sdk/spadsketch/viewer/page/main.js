@@ -16,6 +16,7 @@ const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowR
 
 let head = null, arrays = {}; // the picture on show
 let chosen = null; // [row, column]
+let optics = "", rays = null; // each pixel's direction, which is sent only when it changes
 let seen = "", asking = new AbortController();
 let stale = false, shown = 0, healthAt = 0;
 
@@ -58,7 +59,7 @@ function redraw() {
 
 function draw() {
   stale = false;
-  const { counts, distance, points } = arrays;
+  const { counts, distance } = arrays;
   if (!counts) return;
   const { frame: { config }, fit, pixel } = head, { unit, surfaces } = fit ?? {}, list = element("surface");
   if (distance && list.length !== surfaces) {
@@ -75,7 +76,7 @@ function draw() {
   }[element("colouring").value];
   const first = chosen && (chosen[0] * config.cols + chosen[1]) * surfaces;
   const ringed = chosen ? Array.from({ length: surfaces }, (_, k) => first + k) : [];
-  const scene = points && { points, distance, unit, side: Math.max(config.rows, config.cols) };
+  const scene = distance && { rays: arrays.rays, distance, surfaces, unit, side: Math.max(config.rows, config.cols) };
   const count = cloud.draw(scene, scales.distance, colourOf, ringed);
   drawMatch(element("match"), arrays, pixel?.surfaces, unit);
   drawParts(element("parts"), arrays, fit?.harmonics);
@@ -102,7 +103,7 @@ function describe({ photons, surfaces }, unit) {
 /** The next message, as `message.py` writes it. */
 async function ask() {
   asking = new AbortController();
-  const { signal } = asking, query = new URLSearchParams({ seen, pixel: JSON.stringify(chosen) });
+  const { signal } = asking, query = new URLSearchParams({ seen, optics, pixel: JSON.stringify(chosen) });
   const response = await fetch(`picture?${query}`, { signal });
   if (!response.ok) throw new Error(await response.text());
   const buffer = await response.arrayBuffer(), length = new DataView(buffer).getUint32(0, true);
@@ -114,6 +115,8 @@ async function ask() {
     offset += 4 * size;
   }
   seen = message.head.tag;
+  if (message.arrays.rays) [optics, rays] = [message.head.fit.optics, message.arrays.rays];
+  message.arrays.rays = rays;
   return message;
 }
 
