@@ -15,6 +15,7 @@ from spadsketch_wire.words import MAX_COUNT
 
 from ..config import Config
 from ..errors import FileError
+from ..files.captures.numerals import is_number
 from ..files.captures.text_layout import split
 from ..files.design import read_settings, read_toml
 from ..stream.packed import PackedFrame
@@ -119,11 +120,14 @@ def _csv_values(text: str, stage: Stage) -> Iterator[tuple[int, int | None]]:
     seen = set()
     for line, row in enumerate(rows, 1):
         cells = dict(zip(header, row, strict=False))
-        if not cells.get(stage.item, "").isdecimal():  # a title or a header; a row that is missing fails later
-            continue
+        index = cells.get(stage.item, "")
+        if not (index.isdecimal() or all(is_number(cells.get(name, "")) for name in stage.columns)):
+            continue  # a title or a header; a row that is missing fails later
         if not cells.keys() >= set(names) or len(row) > len(header):
             raise ValueError(f"has {len(row)} cells in line {line}, for the {len(header)} of {','.join(header)}")
-        if (item := _number(cells[stage.item], 10) or 0) in seen:
+        if not index.isdecimal():
+            raise ValueError(f"has {index[:20]!r} in line {line}, where the {stage.item}'s number belongs")
+        if (item := int(index[:40])) in seen:
             raise ValueError(f"has {stage.item} {item} a second time in line {line}")
         seen.add(item)
         yield from enumerate((_number(cells[name], 10) for name in stage.columns), item * len(stage.columns))

@@ -142,7 +142,12 @@ def test_a_csv_dump_is_read_by_its_pixel_numbers_and_column_names(written, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("text", "reason"), [("0,0,0,0", "4 cells in line 1, for the 5"), ("0,9,9,9,9\n0,0,0,0,0", "pixel 0 a second time")]
+    ("text", "reason"),
+    [
+        ("0,0,0,0", "4 cells in line 1, for the 5"),
+        ("0,9,9,9,9\n0,0,0,0,0", "pixel 0 a second time"),
+        ("p0,0,0,0,0", "'p0' in line 1, where the pixel's number"),
+    ],
 )
 def test_a_csv_dump_of_another_layout_is_not_blamed_on_the_arithmetic(written, tmp_path, text, reason):
     (tmp_path / "words.csv").write_text(text)
