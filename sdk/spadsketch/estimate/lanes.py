@@ -27,7 +27,8 @@ GRAIN = 64 * WIDTH  # pixels in a thread's least piece of a light kernel
 Lanes = Any  # one value a pixel
 Rows = Any  # an array of `Lanes`
 
-subroutine = register_jitable(error_model="numpy")  # for a function too long to be compiled into each of its callers
+# For a function too long to be compiled into each of its callers. It cannot allocate, and so counts no references.
+subroutine = register_jitable(error_model="numpy", _nrt=False)
 
 _intrinsic: Any = intrinsic  # its own annotation has callers pass the typing context, which Numba supplies
 
@@ -168,10 +169,26 @@ def floats(typing: Any, block: Rows) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         owner = context.make_array(block)(context, builder, values[0])
         shape = [owner.nitems, cgutils.intp_t(WIDTH)]
-        context.nrt.incref(builder, block, values[0])
+        if context.enable_nrt:
+            context.nrt.incref(builder, block, values[0])
         return _array(context, builder, signature.return_type, owner.meminfo, owner.data, shape)
 
     return types.Array(types.float32, 2, "C")(block), emit
+
+
+@_intrinsic
+def sliding(typing: Any, values: Any) -> Any:
+    """A view of float32 `values` in which an element is the `Lanes` that start there. It does not keep them alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(values)(context, builder, arguments[0])
+        view = context.make_array(signature.return_type)(context, builder)
+        data = builder.bitcast(source.data, view.data.type)
+        shape, strides, size = source.shape, source.strides, source.itemsize
+        context.populate_array(view, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
+        return view._getvalue()
+
+    return types.Array(_NUMBERS, values.ndim, "A", aligned=False)(values), emit
 
 
 @_intrinsic
@@ -195,6 +212,22 @@ def _four_columns(typing: Any, table: Any, index: Lanes, column: int) -> Any:
         return context.make_tuple(builder, signature.return_type, columns)
 
     return types.UniTuple(_NUMBERS, 4)(table, index, types.intp), emit
+
+
+@_intrinsic
+def prefetch(typing: Any, table: Any, first: int) -> Any:
+    """Start to bring `WIDTH` rows of a C-contiguous float32 table into the cache. They may lie past its end."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, word = context.make_array(table)(context, builder, values[0]), ir.IntType(32)
+        size, line = builder.extract_value(source.strides, 0), cgutils.intp_t(_ALIGNMENT)
+        start = cgutils.pointer_add(builder, source.data, builder.mul(values[1], size), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, size.type(0), builder.mul(size, size.type(WIDTH)), line) as (offset, _):
+            builder.call(hint, [builder.gep(start, [offset]), word(0), word(3), word(1)])  # to read, soon, as data
+
+    return types.void(table, types.intp), emit
 
 
 @inlined
@@ -232,9 +265,25 @@ def decay(x: Lanes) -> Lanes:
     return value
 
 
+@_intrinsic
+def _consecutive(typing: Any, values: Any, first: int) -> Any:
+    """`values[first : first + WIDTH]` in one load, from a contiguous array of float32, unsigned or truth values."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.gep(context.make_array(values)(context, builder, arguments[0]).data, [arguments[1]])
+        kind = ir.VectorType(context.get_data_type(values.dtype), WIDTH)
+        loaded = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+        return loaded if values.dtype == types.float32 else builder.uitofp(loaded, _FLOATS)
+
+    fits = values.layout == "C" and values.dtype in (types.float32, types.uint32, types.boolean)
+    return (_NUMBERS(values, types.intp), emit) if fits else None
+
+
 @inlined
-def fetch(values: NDArray[np.float32], spare: Rows, first: int, stop: int) -> Lanes:
+def fetch(values: NDArray, spare: Rows, first: int, stop: int) -> Lanes:
     """`values[first:]` in the lanes. Those past `stop` repeat the last."""
+    if first + WIDTH <= stop:
+        return _consecutive(values, first)
     target = floats(spare)
     for lane in range(WIDTH):
         target[0, lane] = values[np.uintp(min(first + lane, stop - 1))]
@@ -244,6 +293,9 @@ def fetch(values: NDArray[np.float32], spare: Rows, first: int, stop: int) -> La
 @inlined
 def save(values: Lanes, spare: Rows, out: NDArray[np.float32], first: int, stop: int) -> None:
     """Write the lanes to `out[first:]`, but not past `stop`."""
+    if first + WIDTH <= stop and out.strides[0] == out.itemsize:
+        sliding(out)[first] = values
+        return
     spare[0] = values
     source = floats(spare)
     for lane in range(min(WIDTH, stop - first)):

@@ -13,7 +13,7 @@ from ..config import Config
 from ..errors import InputError
 from ..frame import Frame
 from ..sketch.basis import basis, flat_background
-from .lanes import WIDTH, Lanes, Rows, counting, floats, look_up
+from .lanes import WIDTH, Lanes, Rows, counting, fetch, look_up, prefetch
 
 # Flat background gives each part a variance of 1/2. Where blind bins leave a direction far less, it holds rounding.
 LEAST_VARIANCE = 0.005
@@ -79,13 +79,12 @@ def load(first: int, stop: int, pixels: tuple, centring: NDArray[np.float32], y:
     Returns the photons, which are 0 in a lost pixel, and the variance that the quantiser adds to each part.
     """
     parts, counts, received, steps = pixels
-    size, values = parts.shape[1], floats(y)
+    size = parts.shape[1]
     look_up(parts[first:stop], counting(0), y)
-    for lane in range(WIDTH):
-        pixel = np.uintp(min(first + lane, stop - 1))
-        values[size, lane] = counts[pixel] if received[pixel] else np.uint32(0)
-        values[size + 1, lane] = steps[pixel]
-    step = y[size + 1]
+    prefetch(parts, first + WIDTH)
+    spare = y[size:]
+    count = fetch(counts, spare, first, stop) * fetch(received, spare, first, stop)
+    step = fetch(steps, spare, first, stop)
     for k in range(size):
         y[k] -= centring[0, k] + centring[1, k] * step
-    return y[size], centring[2, 0] * step * step
+    return count, centring[2, 0] * step * step

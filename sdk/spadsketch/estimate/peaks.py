@@ -66,10 +66,15 @@ def strongest(z: Rows, pulse: NDArray[np.float32], grid: NDArray[np.float32]) ->
 
 
 @inlined
+def _over(z: Rows, j: int, cos: Lanes, sin: Lanes) -> tuple[Lanes, Lanes]:
+    return z[2 * j] * cos + z[2 * j + 1] * sin, z[2 * j + 1] * cos - z[2 * j] * sin
+
+
+@inlined
 def turned_back(z: Rows, j: int, harmonic: float, turn: Lanes) -> tuple[Lanes, Lanes]:
     """The real and imaginary part of z_j exp(-2 pi i harmonic turn)."""
     cos, sin = phasor(harmonic * turn)
-    return z[2 * j] * cos + z[2 * j + 1] * sin, z[2 * j + 1] * cos - z[2 * j] * sin
+    return _over(z, j, cos, sin)
 
 
 @inlined
@@ -78,9 +83,14 @@ def climb(z: Rows, pulse: NDArray[np.float32], turn: Lanes, reach: float) -> tup
     height = fill(0.0)
     for _ in range(2):
         height = slope = bend = fill(0.0)
+        (unit_cos, unit_sin), cos, sin, harmonic = phasor(turn), fill(1.0), fill(0.0), np.float32(0)
         for j in range(len(pulse)):
+            if pulse[j, 0] == harmonic + 1:  # a quarter of the work of a `phasor`
+                cos, sin = cos * unit_cos - sin * unit_sin, sin * unit_cos + cos * unit_sin
+            else:
+                cos, sin = phasor(pulse[j, 0] * turn)
             harmonic = pulse[j, 0]
-            real, imaginary = turned_back(z, j, harmonic, turn)
+            real, imaginary = _over(z, j, cos, sin)
             height += real
             slope += imaginary * harmonic
             bend += real * (harmonic * harmonic)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import spadsketch as ss
+from flawed_sensor import Sensor, calibration
 from lidar import gap, pulses, rms
 from spadsketch import _jit
 
@@ -76,6 +77,22 @@ def test_error_bars_are_honest_and_far_below_one_pixels(signal, background, harm
     assert np.nanmean(found.photons) == pytest.approx(signal, rel=0.03)
 
 
+@pytest.mark.parametrize("signal", [100, 1000])
+def test_error_bars_allow_for_curvature(signal):
+    depth = 150 + SIGMA * np.sin(X / 5) * np.cos(Y / 5)
+    found = ss.srt3d(seen(shine(depth, signal), 10), IRF)
+    assert np.std(error(found, depth) / found.depth_std[..., 0]) == pytest.approx(1, abs=0.28)
+
+
+@pytest.mark.parametrize("estimate", [ss.smle, ss.srt3d])
+@pytest.mark.parametrize("photons", [300, 10**6])
+def test_two_surfaces_whose_side_lobes_outweigh_them_are_found_within_their_error_bars(photons, estimate):
+    layers, harmonics = np.stack([40 + 0.1 * Y, 135 + 0.3 * X], -1), (2, 6, 11, 16, 19, 26, 31, 39, 44, 51)
+    frame = seen(sum(shine(layers[..., k], photons, 1) for k in (0, 1)), 100, harmonics=harmonics)
+    found = estimate(frame, ss.IRF.gaussian(1), 2)
+    assert np.std((found.depth - layers) / found.depth_std) < 1.4
+
+
 def test_bright_relief_and_texture_are_not_smoothed_away():
     rng = np.random.default_rng(0)
     depth, photons = WALL + rng.uniform(-1, 1, WALL.shape), rng.uniform(1000, 5000, WALL.shape)
@@ -115,6 +132,20 @@ def test_a_dim_surface_survives_beside_one_a_thousand_times_as_bright():
 def test_a_floor_so_steep_that_pooled_rows_smear_its_pulse_is_found():
     depth = 20.0 + 2.5 * SIGMA * Y
     assert right(ss.srt3d(seen(shine(depth, 4), 4), IRF), depth).mean() > 0.97
+
+
+@pytest.mark.parametrize(("down", "across"), [(0, 9), (-12, 5), (25, 40)])
+def test_a_dim_surface_so_steep_that_neighbours_share_no_depth_is_found(down, across):
+    depth = (20.0 + down * Y + across * X) % BINS
+    frame = seen(shine(depth, 4), 2)
+    assert right(ss.smle(frame, IRF), depth).mean() < 0.7
+    assert right(ss.srt3d(frame, IRF), depth).mean() > 0.95
+
+
+def test_a_dim_rough_surface_keeps_the_points_that_its_pixels_see_alone():
+    depth = np.random.default_rng(0).uniform(0, BINS, WALL.shape)
+    frame = seen(shine(depth, 4), 2)
+    assert right(ss.srt3d(frame, IRF), depth).mean() > 0.95 * right(ss.smle(frame, IRF), depth).mean()
 
 
 @pytest.mark.parametrize("photons", [(10, 10), (200, 14), (7, 100), (30, 30, 30), (100, 50, 100, 50)])
@@ -223,6 +254,16 @@ def test_a_measured_pulse_with_a_tail_marks_depth_by_its_peak():
     assert np.nanmean(found.depth) == pytest.approx(pulse.argmax(), abs=0.1)
 
 
+@pytest.mark.parametrize(("photons", "most"), [(4, 0.004), (8, 0.001)])
+def test_photons_in_a_pulses_tail_leave_no_speckle(photons, most):
+    pulse = np.convolve(pulses(60, BINS, 0.7), np.exp(-np.arange(60) / 4))[:BINS]
+    frame = seen(np.broadcast_to(photons * pulse / pulse.sum(), (90, 100, BINS)), 0.5)
+    found = ss.srt3d(frame, ss.IRF.from_histogram(pulse))
+    errors = found.depth[..., 0] - pulse.argmax()
+    assert np.mean(abs(errors) > 1) < most
+    assert np.sqrt(np.nanmean((errors / found.depth_std[..., 0]) ** 2)) < 1.15
+
+
 @pytest.mark.parametrize(("signal", "background"), [(6, 10), (150, 10_000)])
 @pytest.mark.parametrize("kind", ["fog", "blind"])
 def test_uneven_background_neither_makes_nor_moves_a_surface(kind, signal, background):
@@ -242,6 +283,29 @@ def test_a_calibration_is_applied_once():
     offsets = np.random.default_rng(0).uniform(-10, 10, WALL.shape)
     found = ss.srt3d(seen(shine(WALL + offsets, 20), 5), ss.Calibration(IRF, offsets=offsets))
     assert abs(error(found, WALL)).max() < SIGMA
+
+
+def test_strong_glare_and_offsets_make_no_surface():
+    sensor = Sensor(glare=0.8)
+    found = [ss.srt3d(sensor.frame(seed=seed), calibration(sensor)).depth for seed in range(1, 101)]
+    assert np.isfinite(found).mean() < 0.002
+
+
+def test_a_bright_pixel_on_its_own_has_the_depth_that_its_calibration_was_fitted_on():
+    irf = ss.IRF.gaussian(1.5)
+    for depth in 40 + 1.7 * np.arange(8):
+        frame = seen(shine(np.array([[depth]]), 1e5, 1.5) + shine(np.array([[depth + 4]]), 2e4, 3), 100)
+        measured = ss.Calibration(irf, config=frame.config)
+        assert ss.srt3d(frame, measured).depth == pytest.approx(ss.smle(frame, measured).depth, abs=1e-3)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize(("signal", "background"), [(0.5, 0.1), (4, 0), (8, 1), (4, 100)])
+def test_a_pixels_photons_are_positive_and_no_more_than_it_counted(signal, background, layers):
+    frame = seen(sum(shine(WALL - 90 * k, signal) for k in range(layers)), background)
+    found = ss.srt3d(frame, IRF, layers)
+    assert found.photons[np.isfinite(found.depth)].min() > 0
+    assert (np.nansum(found.photons, -1) <= frame.counts * (1 + 1e-6))[frame.counts > 0].all()
 
 
 def test_a_warm_start_finds_a_surface_too_faint_to_find_cold():

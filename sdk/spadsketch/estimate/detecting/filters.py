@@ -41,17 +41,38 @@ def filter_table(model: Model) -> NDArray[np.float32]:
 
 
 @inlined
+def _output(y: Rows, table: NDArray[np.float32], point: int) -> Lanes:
+    reals = imaginaries = fill(0.0)
+    for j in range(table.shape[1] // 2 - 2):
+        reals += y[2 * j] * table[point, 2 * j]
+        imaginaries += y[2 * j + 1] * table[point, 2 * j + 1]
+    return reals + imaginaries
+
+
+@inlined
+def peak_below(y: Rows, table: NDArray[np.float32], ceiling: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The turn, share and height of the highest peak that is lower than `ceiling`."""
+    size = table.shape[1] - 4
+    best = turn = share = before = here = fill(0.0)
+    for point in range(-2, len(table)):
+        after = _output(y, table, (point + 1) % len(table))
+        higher = (here > np.fmax(before, best)) & (here >= after) & (here < ceiling)
+        if point >= 0:
+            best = where(higher, here, best)
+            turn, share = where(higher, table[point, size], turn), where(higher, table[point, size + 1], share)
+        before, here = here, after
+    return turn, best * share, best
+
+
+@inlined
 def best_filter(y: Rows, table: NDArray[np.float32], count: Lanes, rounding: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """The turn and share of the surface that explains most of `y`, and its height in standard deviations."""
     size = table.shape[1] - 4
     best = turn = share = from_photons = from_rounding = fill(0.0)
     for point in range(len(table)):
-        reals = imaginaries = fill(0.0)
-        for j in range(size // 2):
-            reals += y[2 * j] * table[point, 2 * j]
-            imaginaries += y[2 * j + 1] * table[point, 2 * j + 1]
-        higher = reals + imaginaries >= best
-        best = where(higher, reals + imaginaries, best)
+        output = _output(y, table, point)
+        higher = output >= best
+        best = where(higher, output, best)
         turn, share = where(higher, table[point, size], turn), where(higher, table[point, size + 1], share)
         from_photons = where(higher, table[point, size + 2], from_photons)
         from_rounding = where(higher, table[point, size + 3], from_rounding)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from ..lanes import Lanes, Rows, anywhere, fill, matrix, rows, subroutine, where
 from .matrices import cholesky, dot, solve_lower, solve_upper
@@ -23,6 +24,7 @@ class Work(NamedTuple):
     y: Rows
     theta: Rows
     trial: Rows
+    other: Rows  # a fit from another start
     seen: Rows  # the share of each surface's pulse that falls in live bins
     factor: Rows  # Cholesky's, of the covariance that weights the fit
     columns: Rows  # the derivative by each unknown, then the residual
@@ -31,10 +33,10 @@ class Work(NamedTuple):
     spare: Rows
 
 
-@subroutine
+@register_jitable
 def work_for(size: int, surfaces: int, free: int) -> Work:
     side = free * surfaces + 1
-    thetas = matrix(surfaces, 3), matrix(surfaces, 3), rows(surfaces)
+    thetas = matrix(surfaces, 3), matrix(surfaces, 3), matrix(surfaces, 3), rows(surfaces)
     squares = matrix(size, size), matrix(side, size), matrix(side, side), matrix(side, side)
     return Work(free, rows(size + 2), *thetas, *squares, rows(4 * size + 5))
 

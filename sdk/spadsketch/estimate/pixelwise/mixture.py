@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from ..._jit import kernel, spread
 from ...frame import Frame
 from ..detecting.few import FEWEST
-from ..detecting.filters import best_filter, filter_table
+from ..detecting.filters import filter_table
 from ..detecting.thresholds import levels_at, passes
 from ..lanes import WIDTH, Lanes, Rows, anywhere, fill, matrix, rows, save, subroutine, where
 from ..model import LEAST_WHITE, Model
 from ..noise import load, pixels_of
 from ..peaks import in_bins
-from .descent import LEAST_SHARE, Work, choose, descend, linearise, work_for
+from .descent import Work, choose, descend, linearise, work_for
 from .matrices import add_outer, cholesky, dot, quadratic, solve_lower, solve_upper
 from .moments import BLUR, SHARE, TURN, Tables, atom, covariance, tables_of
+from .starts import add_surface, start_again
 
 _DEPTH, _DEVIATION, _PHOTONS, _BROADENING = range(4)
 
@@ -66,9 +67,7 @@ def _fit(
         active, background = (count > 0) & (dot(work.y, work.y, size) < np.inf), fill(1.0)
         for newest in range(surfaces):
             theta = work.theta[: newest + 1]
-            linearise(tables, work, theta[:newest], False)
-            turn, share, score = best_filter(work.columns[free * newest], filters, count, rounding)
-            theta[newest, TURN], theta[newest, SHARE], theta[newest, BLUR] = turn, fill(LEAST_SHARE), fill(0.0)
+            share, score = add_surface(tables, work, theta, filters, count, rounding)
             if newest == 0:
                 active = active & passes(score, levels[0], count, work.spare)
             elif tested:
@@ -81,6 +80,8 @@ def _fit(
                 _start_factor(tables.background, work, count * rounding + LEAST_WHITE / 2)
                 cholesky(work.factor, size)
             descend(tables, work, theta, not tables.ideal, count, active)
+            if newest:
+                start_again(tables, work, theta, filters, count, rounding, active)
             if not tested and newest + 1 < surfaces:
                 continue
             for _ in range(max(reweightings, 1)):

@@ -1,6 +1,7 @@
 """SRT3D: every pixel's surfaces from its own sketch and its neighbours' surfaces.
 
-`seeds` finds surfaces, `choice` is the data step, `denoising` is the prior, and `iteration` runs them on a `cloud`.
+`slopes` and `seeds` find surfaces, `choice` is the data step, and `denoising` is the prior. `iteration` runs them on
+a `cloud`.
 """
 
 from .iteration import srt3d

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel
-from ..lanes import WIDTH, Lanes, anywhere, decay, fill, rows, where
-from . import cloud as f
+from ..lanes import WIDTH, Lanes, anywhere, decay, fill, rows, sliding, where
+from . import field
 from .cloud import WINDOW, Layout, gap, window_size
 from .evidence import correlation, residual, weigh
 from .offers import OFFER_ROWS, gather, group, next_leader, survey
 from .scales import Scales
-from .sliding import sliding
 
 # Scores are in nats.
 _VOTE = 1.3  # a straight edge, with 5 votes to 3, then holds against odds of 13 to 1
@@ -35,7 +34,8 @@ def _measure(slope: Lanes, photons: Lanes, count: Lanes, extra: Lanes, scales: S
     square = scales.width * scales.width
     noise = (scales.noise * np.fmax(count - photons, 0) + extra) * square
     step = np.fmin(np.fmax(slope * square / (photons + 1e-9), -_STEP * scales.width), _STEP * scales.width)
-    return step, photons * photons / (photons * scales.jitter + noise + 1e-30) + 1
+    strays = 1 + scales.few / (scales.few + photons + 1e-9)  # photons in the pulse's tail at most double the variance
+    return step, photons * photons / (strays * (photons * scales.jitter + noise) + 1e-30) + 1
 
 
 @kernel
@@ -62,8 +62,8 @@ def choose(
         first = blocks[index] * WIDTH
         at = first + layout.margin
         for slot in range(len(cloud)):
-            state, before = points[slot, f.STATE, at], points[slot, f.BELIEF, at]
-            free, known = state < f.SURE, state > f.LOST
+            state, before = points[slot, field.STATE, at], points[slot, field.BELIEF, at]
+            free, known = state < field.SURE, state > field.LOST
             if not voting:
                 support, offered = survey(points, slot, first, layout, gate)
                 free = (free | (support < _COMPANY)) & (offered > 0)
@@ -103,19 +103,23 @@ def choose(
             change = belief
             if voting:
                 change = where(
-                    abs(gap(turn - points[slot, f.ANCHOR, at])) > gate, belief + before, abs(belief - before)
+                    abs(gap(turn - points[slot, field.ANCHOR, at])) > gate, belief + before, abs(belief - before)
                 )
             marks[at] = where(free & (change > (_MOVED if voting else 0.0)), 1, marks[at])
-            for field, value in (
-                (f.ANCHOR, turn + step * weight / (weight + _PULL / (scales.width * scales.width))),
-                (f.MEASURED, turn + step),
-                (f.WEIGHT, weight),
-                (f.SIGNAL, where(known, height, 0)),
-                (f.BELIEF, belief),
-                (f.VOID, nothing),
-                (f.STATE, np.fmin(state, f.OPEN)),
+
+            # A pixel's own fit is the better one where it is sure, or where no neighbour says where to look.
+            alone = (offered <= points[slot, field.VOTE, at]) & (points[slot, field.WEIGHT, at] > 0) & (before > 0)
+            kept = (alone | (state >= field.LONE)) & (abs(gap(turn - points[slot, field.MEASURED, at])) < gate)
+            for name, value in (
+                (field.ANCHOR, turn + step * weight / (weight + _PULL / (scales.width * scales.width))),
+                (field.MEASURED, turn + step),
+                (field.WEIGHT, weight),
+                (field.SIGNAL, where(known, height, 0)),
             ):
-                points[slot, field, at] = where(free, value, points[slot, field, at])
+                points[slot, name, at] = where(free & ~kept, value, points[slot, name, at])
+            state = np.fmin(state, where(kept, field.LONE, field.OPEN))
+            for name, value in ((field.BELIEF, belief), (field.VOID, nothing), (field.STATE, state)):
+                points[slot, name, at] = where(free, value, points[slot, name, at])
 
 
 @kernel
@@ -133,5 +137,5 @@ def unsettled(cloud: NDArray, layout: Layout, moved: NDArray) -> NDArray[np.bool
             for n in range(window_size(layout, 1)):
                 near += marks[np.uintp(at + WINDOW[n, 0] * layout.cols + WINDOW[n, 1])]
             for slot in range(len(cloud)):
-                out[block] |= anywhere((near > 0) & (points[slot, f.STATE, at] < f.SURE))
+                out[block] |= anywhere((near > 0) & (points[slot, field.STATE, at] < field.SURE))
     return out

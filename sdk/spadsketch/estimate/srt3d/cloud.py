@@ -13,29 +13,10 @@ from numpy.typing import NDArray
 
 from ..._jit import inlined
 from ..lanes import WIDTH, Lanes, counting
-
-# What the data step writes, and the denoiser reads.
-ANCHOR = 0  # the depth of the surface that the pixel chose
-MEASURED = 1  # its depth by this pixel's photons alone
-WEIGHT = 2  # one over the variance of that; 0 in a lost pixel
-SIGNAL = 3  # its photons, without bias, so they may be negative
-BELIEF = 4  # the chance that the surface is there
-VOID = 5  # the chance that none is; like `BELIEF`, 0 where nothing is known
-
-# What the denoiser writes, and the data step reads.
-DEPTH = 6
-PRECISION = 7  # one over the variance of `DEPTH`
-DOWN, RIGHT = 8, 9  # slopes, in turns a pixel
-BRIGHTNESS = 10  # the photons to expect
-VOTE, VOID_VOTE = 11, 12  # `BELIEF` and `VOID` as they were before the data step began
-
-STATE = 13  # one of:
-LOST, OPEN, SURE = 0, 1, 2  # a sure point's own evidence is beyond doubt, so it keeps its own fit
+from . import field
 
 WINDOW = np.array([(0, 0), (0, -1), (0, 1), (-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)])  # down, right
 WIDE = 3  # the spacing at which such windows lie side by side
-
-_FIELDS = 14
 
 
 class Layout(NamedTuple):
@@ -54,9 +35,9 @@ def layout_of(shape: tuple[int, int]) -> Layout:
 def empty_cloud(layout: Layout, slots: int) -> NDArray[np.float32]:
     """Only its margins are set."""
     size = 2 * layout.margin + layout.blocks * WIDTH
-    memory = np.empty(slots * _FIELDS * size + WIDTH, np.float32)
+    memory = np.empty(slots * field.COUNT * size + WIDTH, np.float32)
     skip = -memory.ctypes.data // memory.itemsize % WIDTH  # blocks then start on cache lines
-    cloud = memory[skip : skip - WIDTH].reshape(slots, _FIELDS, size)
+    cloud = memory[skip : skip - WIDTH].reshape(slots, field.COUNT, size)
     cloud[..., : layout.margin] = cloud[..., -layout.margin :] = 0
     return cloud
 
@@ -64,7 +45,7 @@ def empty_cloud(layout: Layout, slots: int) -> NDArray[np.float32]:
 def image(cloud: NDArray[np.float32], layout: Layout) -> NDArray[np.float32]:
     """The cloud as a view of (fields, rows, cols, slots)."""
     pixels = cloud[:, :, layout.margin : layout.margin + layout.rows * layout.cols]
-    return pixels.reshape(-1, _FIELDS, layout.rows, layout.cols).transpose(1, 2, 3, 0)
+    return pixels.reshape(-1, field.COUNT, layout.rows, layout.cols).transpose(1, 2, 3, 0)
 
 
 @inlined

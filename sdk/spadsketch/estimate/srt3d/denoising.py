@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel
-from ..lanes import WIDTH, Lanes, Rows, anywhere, fill, rows, where
-from . import cloud as f
+from ..lanes import WIDTH, Lanes, Rows, anywhere, fill, rows, sliding, where
+from . import field
 from .cloud import WINDOW, Layout, columns, gap, window_size, within
 from .scales import Scales
-from .sliding import sliding
+from .slopes import STEEP
 
 _SLACK = 1.35  # a variance from nine samples exceeds this times its mean in one window of five
 _STIFFNESS = 15.0  # the precision of a slope before any point is seen, per square gate: a quarter of a gate a pixel
 _BULGE = 3.0  # the centre's square distance from the plane, over the window's mean: 1 on a rough wall, 4 on a dome
+_RELIEF = 0.125  # of a point's square distance from the plane, beyond its noise, counts as relief that the plane lost
 
 
 @inlined
@@ -55,19 +56,27 @@ def denoise(
     """At `spacing` 1, from the data step's fields to the denoiser's. At `WIDE`, back to `MEASURED` and `WEIGHT`."""
     points, weights, moments, gate = sliding(cloud), rows(len(WINDOW)), rows(len(WINDOW)), scales.gate
     fine = spacing == 1
-    anchors, depths, precisions = (f.ANCHOR, f.MEASURED, f.WEIGHT) if fine else (f.DEPTH, f.DEPTH, f.PRECISION)
+    anchors, depths, precisions = (
+        (field.ANCHOR, field.MEASURED, field.WEIGHT) if fine else (field.DEPTH, field.DEPTH, field.PRECISION)
+    )
     for index in range(start, stop):
         first = blocks[index] * WIDTH
         at, column = first + layout.margin, columns(first, layout)
         for slot in range(len(cloud)):
-            belief = points[slot, f.BELIEF, at]
+            belief = points[slot, field.BELIEF, at]
             if fine:
-                points[slot, f.VOTE, at], points[slot, f.VOID_VOTE, at] = belief, points[slot, f.VOID, at]
+                points[slot, field.VOTE, at], points[slot, field.VOID_VOTE, at] = belief, points[slot, field.VOID, at]
             if not anywhere(belief > 0):
                 continue
 
-            anchor, own, photons = points[slot, anchors, at], points[slot, precisions, at], points[slot, f.SIGNAL, at]
-            down, right = points[slot, f.DOWN, at] * spacing, points[slot, f.RIGHT, at] * spacing
+            anchor, own, photons = (
+                points[slot, anchors, at],
+                points[slot, precisions, at],
+                points[slot, field.SIGNAL, at],
+            )
+            down, right = points[slot, field.DOWN, at] * spacing, points[slot, field.RIGHT, at] * spacing
+            steep = abs(down) + abs(right) > STEEP * gate * spacing  # `_STIFFNESS` then holds this slope, not level
+            lean_down, lean_right = where(steep, down, 0), where(steep, right, 0)
             offset = gap(points[slot, depths, at] - anchor)
             weights[0], moments[0], squares = own + 1e-6, own * offset, own * offset * offset
             members, signal, power = where(own > 0, 1, 1e-6), photons, photons * photons
@@ -80,14 +89,14 @@ def denoise(
                     weight, apart = points[k, precisions, there], points[k, anchors, there] - anchor
                     near = abs(gap(apart - down * y - right * x)) < gate
                     share = where(
-                        within(column, x * spacing, layout) & near & (weight > 0), points[k, f.BELIEF, there], 0
+                        within(column, x * spacing, layout) & near & (weight > 0), points[k, field.BELIEF, there], 0
                     )
-                    weight, d = weight * share, gap(points[k, depths, there] - anchor)
+                    weight, d = weight * share, gap(points[k, depths, there] - anchor - lean_down * y - lean_right * x)
                     weights[n] += weight
                     moments[n] += weight * d
                     members, squares = members + share, squares + weight * d * d
                     if fine:
-                        sent = points[k, f.SIGNAL, there]
+                        sent = points[k, field.SIGNAL, there]
                         signal, power = signal + share * sent, power + share * sent * sent
 
             stiffness = _STIFFNESS / (gate * spacing) ** 2
@@ -95,15 +104,17 @@ def denoise(
             alone, bias = 1 / weights[0], _BULGE * scatter
             gain = np.fmax(alone - variance, 0)
             doubt = bias / (gain + bias + 1e-30)  # the share of its own depth that gives the least error
-            precision = where(members > 0.01, 1 / (np.fmin(variance, alone) + doubt * gain), 0)
+            excess = np.fmax((offset - centre) * (offset - centre) - gain, 0)
+            error = np.fmin(variance, alone) + doubt * gain + (1 - doubt) * _RELIEF * excess
+            precision = where(members > 0.01, 1 / error, 0)
             informed = precision / (precision + 1 / (scales.width * scales.width))
             depth = anchor + informed * (centre + doubt * (offset - centre))
             if fine:
                 mean = signal / members
                 noise = _SLACK * (np.fmax(mean, 0) + scales.noise * ambient)
                 texture = where(own > 0, 1 - noise / np.fmax(power / members - mean * mean, noise), 0)
-                points[slot, f.DEPTH, at], points[slot, f.PRECISION, at] = depth, precision
-                points[slot, f.DOWN, at], points[slot, f.RIGHT, at] = down, right
-                points[slot, f.BRIGHTNESS, at] = mean + texture * (photons - mean)
+                points[slot, field.DEPTH, at], points[slot, field.PRECISION, at] = depth, precision
+                points[slot, field.DOWN, at], points[slot, field.RIGHT, at] = lean_down + down, lean_right + right
+                points[slot, field.BRIGHTNESS, at] = mean + texture * (photons - mean)
             else:
-                points[slot, f.MEASURED, at], points[slot, f.WEIGHT, at] = depth, precision
+                points[slot, field.MEASURED, at], points[slot, field.WEIGHT, at] = depth, precision

@@ -16,7 +16,7 @@ from ..lanes import Lanes, Rows, fill, phasor, where
 from ..model import Model
 from ..noise import load
 from ..peaks import correlate, turned_back
-from . import cloud as f
+from . import field
 from .cloud import Layout
 from .scales import Scales
 
@@ -63,11 +63,11 @@ def residual(first: int, at: int, slot: int, points: Rows, sketches: tuple, scal
     correlate(z, pulse, z)
     if len(points) > 1:
         for k in range(len(points)):
-            _add(z, shapes, points[k, f.MEASURED, at], -_held(points, k, at), _PEAK)
+            _add(z, shapes, points[k, field.MEASURED, at], -_held(points, k, at), _PEAK)
         for k in range(len(points)):
             if k != slot:
-                _fit_width(z, shapes, points[k, f.MEASURED, at], _held(points, k, at))
-        _add(z, shapes, points[slot, f.MEASURED, at], _held(points, slot, at), _PEAK)
+                _fit_width(z, shapes, points[k, field.MEASURED, at], _held(points, k, at))
+        _add(z, shapes, points[slot, field.MEASURED, at], _held(points, slot, at), _PEAK)
     others = signal - _held(points, slot, at)
     rounding *= count * count / scales.energy
     ghost = where(others > 0, scales.ghost * others + 2 * np.sqrt(rounding), 0)  # bright neighbours round alike
@@ -93,7 +93,7 @@ def _fit_width(z: Rows, shapes: NDArray[np.float32], turn: Lanes, photons: Lanes
 
 @inlined
 def _held(points: Rows, slot: int, at: int) -> Lanes:
-    return where(points[slot, f.BELIEF, at] > 0.5, np.fmax(points[slot, f.SIGNAL, at], 0), 0)
+    return where(points[slot, field.BELIEF, at] > 0.5, np.fmax(points[slot, field.SIGNAL, at], 0), 0)
 
 
 @inlined
@@ -132,8 +132,8 @@ def mean_background(cloud: NDArray, layout: Layout, counts: NDArray) -> float:
     total = signal = pixels = 0.0
     for pixel in range(0, counts.size, counts.size // _SAMPLE | 1):
         at = layout.margin + pixel
-        if cloud[0, f.STATE, at] > f.LOST:
+        if cloud[0, field.STATE, at] > field.LOST:
             total, pixels = total + counts[pixel], pixels + 1
             for slot in range(len(cloud)):
-                signal += cloud[slot, f.VOTE, at] * cloud[slot, f.BRIGHTNESS, at]
+                signal += cloud[slot, field.VOTE, at] * cloud[slot, field.BRIGHTNESS, at]
     return max(total - signal, _LEAST_AMBIENT * signal, 1) / max(pixels, 1)

@@ -18,13 +18,16 @@ from ..model import check_surfaces, prepared
 from ..noise import pixels_of
 from ..peaks import search_tables
 from ..pixelwise.smle import smle
-from . import cloud as f
+from . import field
 from .choice import choose, unsettled
+from .cloud import WIDE, layout_of
 from .denoising import denoise
 from .evidence import mean_background, shapes_of
+from .orphans import restore_orphans
 from .points import cloud_of, put_denoised, surfaces_of
 from .scales import scales_of
 from .seeds import search_of, seed
+from .slopes import tilt
 
 _SWEEPS = 10  # at most: a surface spreads by a pixel in each, and seeds lie no more than 8 apart
 _GRAIN = 128  # blocks
@@ -48,22 +51,23 @@ def srt3d(
         start: The last frame's result. Where it had a surface, a fainter one is enough. Only this frame's photons
             put a point there, and give its depth.
     """
-    frame, model, calibration = prepared(frame, irf)
+    aligned, model, calibration = prepared(frame, irf)
     check_surfaces(surfaces, len(frame.harmonics))
     if not (denoiser is None or callable(denoiser)):
         raise InputError(f"The denoiser must be a function from Surfaces to Surfaces, not {type(denoiser).__name__}.")
-    scales, layout, counts = scales_of(model), f.layout_of(frame.shape), frame.counts.ravel()
-    sketches = pixels_of(frame), model.noise.centring, search_tables(model)[0], shapes_of(model)
+    scales, layout, counts = scales_of(model), layout_of(frame.shape), frame.counts.ravel()
+    sketches = pixels_of(aligned), model.noise.centring, search_tables(model)[0], shapes_of(model)
 
-    # Least squares, as in the data step. Other weights lean on the pulse's tails, which real pulses get wrong.
-    plain = Calibration(calibration.irf, calibration.background)  # the frame is prepared already
-    cloud = cloud_of(smle(frame, plain, surfaces, weights="identity", start=start), frame, layout, scales)
+    # The best weights lean on the pulse's tails. A measured calibration knows those, and its ranges rest on that fit.
+    own = smle(frame, calibration, surfaces, weights="auto" if calibration.config else "identity", start=start)
+    cloud = cloud_of(own, aligned, layout, scales)
+    tilt(cloud, layout, scales.gate)
     hints = np.empty((*frame.shape, 0)) if start is None else start.depth
     search = search_of(model, surfaces > 1 or has_few(frame), np.array(hints, np.float32, order="C"))
     everything, moved = np.arange(layout.blocks), np.zeros(cloud.shape[-1], np.float32)
 
     def plugged_in(function: Callable[[Surfaces], Surfaces]) -> Surfaces:
-        measured = calibration.locate(surfaces_of(cloud, layout, scales, f.SIGNAL), frame)
+        measured = calibration.locate(surfaces_of(cloud, layout, scales, field.SIGNAL, counts), frame)
         return _checked(function(measured), measured.depth.shape)
 
     def sweep(blocks: NDArray[np.int64], voting: bool) -> None:
@@ -90,9 +94,11 @@ def srt3d(
     if denoiser is not None:
         return calibration.locate(plugged_in(denoiser), frame)
     ambient = mean_background(cloud, layout, counts)
-    for spacing in (1, f.WIDE):
+    for spacing in (1, WIDE):
         spread(denoise, layout.blocks, everything, cloud, layout, scales, ambient, spacing, grain=2 * _GRAIN)
-    return calibration.locate(surfaces_of(cloud, layout, scales, f.BRIGHTNESS), frame)
+    found = surfaces_of(cloud, layout, scales, field.BRIGHTNESS, counts)
+    restore_orphans(found, own)
+    return calibration.locate(found, frame)
 
 
 def _checked(denoised: Surfaces, shape: tuple[int, ...]) -> Surfaces:

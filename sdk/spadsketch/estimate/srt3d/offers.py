@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._jit import inlined
 from ..lanes import Lanes, Rows, fill, where
-from . import cloud as f
+from . import field
 from .cloud import WINDOW, Layout, columns, gap, window_size, within
 
 _SIZE = len(WINDOW)
@@ -17,8 +17,17 @@ _LEAST_VOTE = 0.02  # a point that its own pixel doubts more is forgotten
 @inlined
 def _offer(points: Rows, slot: int, there: int, down: int, right: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """A neighbour's point, carried along its plane to the centre: depth, brightness, and votes for and against."""
-    depth = points[slot, f.DEPTH, there] - points[slot, f.DOWN, there] * down - points[slot, f.RIGHT, there] * right
-    return depth, points[slot, f.BRIGHTNESS, there], points[slot, f.VOTE, there], points[slot, f.VOID_VOTE, there]
+    depth = (
+        points[slot, field.DEPTH, there]
+        - points[slot, field.DOWN, there] * down
+        - points[slot, field.RIGHT, there] * right
+    )
+    return (
+        depth,
+        points[slot, field.BRIGHTNESS, there],
+        points[slot, field.VOTE, there],
+        points[slot, field.VOID_VOTE, there],
+    )
 
 
 @inlined
@@ -27,9 +36,9 @@ def _taken(points: Rows, slot: int, at: int, depth: Lanes, gate: float) -> Lanes
     nearest = fill(1.0)
     for k in range(len(points)):
         if k != slot:
-            held = points[k, f.BELIEF, at] > 0.5
-            nearest = where(held, np.fmin(abs(gap(points[k, f.ANCHOR, at] - depth)), nearest), nearest)
-    own = where(points[slot, f.STATE, at] >= f.SURE, abs(gap(points[slot, f.ANCHOR, at] - depth)), 1)
+            held = points[k, field.BELIEF, at] > 0.5
+            nearest = where(held, np.fmin(abs(gap(points[k, field.ANCHOR, at] - depth)), nearest), nearest)
+    own = where(points[slot, field.STATE, at] >= field.SURE, abs(gap(points[slot, field.ANCHOR, at] - depth)), 1)
     return nearest < np.fmin(own, gate)
 
 
@@ -51,7 +60,7 @@ def gather(points: Rows, slot: int, first: int, layout: Layout, gate: float, off
             rank = fill(-1.0)
             for k in range(len(points)):
                 offer = _offer(points, k, there, down, right)
-                merit = offer[2] * where(abs(gap(offer[0] - points[slot, f.DEPTH, at])) < gate, 4, 1)
+                merit = offer[2] * where(abs(gap(offer[0] - points[slot, field.DEPTH, at])) < gate, 4, 1)
                 better = (merit > rank) & ~(_taken(points, slot, at, offer[0], gate) & (merit > 0))
                 rank, depth = where(better, merit, rank), where(better, offer[0], depth)
                 brightness = where(better, offer[1], brightness)
@@ -72,12 +81,12 @@ def gather(points: Rows, slot: int, first: int, layout: Layout, gate: float, off
 def survey(points: Rows, slot: int, first: int, layout: Layout, gate: float) -> tuple[Lanes, Lanes]:
     """A quick look that spares most blocks the `gather`: the window's votes for the pixel's own point, and for any."""
     at, column = first + layout.margin, columns(first, layout)
-    own, support, offered = points[slot, f.DEPTH, at], fill(0.0), points[slot, f.VOTE, at]
+    own, support, offered = points[slot, field.DEPTH, at], fill(0.0), points[slot, field.VOTE, at]
     for k in range(len(points)):
         for n in range(1, window_size(layout, 1)):
             there = np.uintp(at + WINDOW[n, 0] * layout.cols + WINDOW[n, 1])
-            vote = where(within(column, WINDOW[n, 1], layout), points[k, f.VOTE, there], 0)
-            support += where(abs(gap(points[k, f.DEPTH, there] - own)) < gate, vote, 0)
+            vote = where(within(column, WINDOW[n, 1], layout), points[k, field.VOTE, there], 0)
+            support += where(abs(gap(points[k, field.DEPTH, there] - own)) < gate, vote, 0)
             offered += vote
     return support, offered
 
@@ -106,4 +115,4 @@ def group(leader: Lanes, offers: Rows, gate: float) -> tuple[Lanes, Lanes, Lanes
         brightness += vote * offers[_BRIGHTNESSES + n]
         if n:
             support += vote
-    return leader + shift / total, np.fmax(brightness / total, 1e-3), support
+    return leader + shift / total, np.fmax(brightness / total, field.LEAST_BRIGHTNESS), support

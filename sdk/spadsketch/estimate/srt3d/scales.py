@@ -13,6 +13,7 @@ from ..model import Model, photon_covariance
 
 _PULSES_APART = 3  # two pulses this many sigmas apart have a clear dip between them
 _MISMATCH = 0.03  # the `ghost` of a real pulse, whose tails are never quite the IRF's
+_TAIL_PHOTONS, _MOST_FEW = 5.0, 25.0  # `few` for a tail that doubles a photon's variance, and for the longest
 _PLACES = 61  # a prime, so that they fall differently on each wave
 
 
@@ -24,6 +25,7 @@ class Scales(NamedTuple):
     width: float  # of the correlation's peak, as the sigma of a Gaussian
     gate: float  # points closer than this belong to one surface
     jitter: float  # the variance of depth from one signal photon
+    few: float  # signal photons below which one in the pulse's tail moves a depth by more than `jitter` allows for
     least_std: float  # in bins: the error of depth that no pooling lowers
     noise: float  # what a background photon adds to the correlation's variance, at the depth where that is most
     near: float  # the share of the background that a window with that variance would count
@@ -42,13 +44,17 @@ def scales_of(model: Model) -> Scales:
     distortion = (atoms[:, :-1] + model.noise.mean - _sinusoids(model, _PLACES))[atoms[:, -1] > 0.99]
     fitted = np.linalg.qr((spectrum * (1j * model.harmonics) ** np.arange(3)[:, None]).view(np.float64).T)[0]
     noise = _loudest(filters, model.noise.covariance)
+    jitter = max(float(shift @ pulse @ shift), 1 / (12 * period**2))  # time stamps are whole bins
+    times, shares = model.irf.samples
+    tail = float(shares @ (times - shares @ times) ** 2) / (jitter * period**2) - 1  # none in a Gaussian
     from_table = width * period * np.sqrt(model.table_error.mean() / model.energy) if model.ideal else 0
     return Scales(
         period=period,
         energy=model.energy,
         width=width,
         gate=min(max(width, _PULSES_APART * model.irf.width / period), 0.5),
-        jitter=max(float(shift @ pulse @ shift), 1 / (12 * period**2)),  # time stamps are whole bins
+        jitter=jitter,
+        few=min(max(_TAIL_PHOTONS * tail, 0.0), _MOST_FEW),
         least_std=float(np.hypot(model.flat_spread, from_table)),
         noise=noise,
         near=noise / (1 + noise),

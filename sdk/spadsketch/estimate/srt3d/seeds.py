@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from ..._jit import inlined, kernel, spread
 from ..detecting.thresholds import level_at, peak_levels
-from ..lanes import WIDTH, counting, fill, floats, look_up, rows
+from ..lanes import WIDTH, counting, fill, floats, look_up, rows, sliding
 from ..model import Model
 from ..peaks import climb, search_tables, strongest
-from . import cloud as f
+from . import field
 from .cloud import Layout, gap
 from .evidence import residual
 from .scales import Scales
-from .sliding import sliding
 
 # The rows and columns of the cells that take a seed, each from a window twice as large. The lines are for poles and
 # wires, and for floors and walls so steep that a square smears their pulse.
@@ -37,7 +36,7 @@ def search_of(model: Model, few: bool, hints: NDArray[np.float32]) -> tuple:
 
 def seed(cloud: NDArray[np.float32], layout: Layout, slot: int, sketches: tuple, scales: Scales, search: tuple) -> None:
     """Offer a surface to the pixels whose `slot` is empty, where pooling finds one that no other slot holds."""
-    empty = cloud[slot, f.VOID, layout.margin : -layout.margin] > 0.5
+    empty = cloud[slot, field.VOID, layout.margin : -layout.margin] > 0.5
     needed = np.packbits(empty).reshape(layout.blocks, -1).view(f"u{WIDTH // 8}").ravel() > 0
     blocks = np.flatnonzero(needed)
     if not blocks.size:
@@ -122,11 +121,12 @@ def _pool(
     values, peaks, z = floats(block), floats(peak), block[_HEAD:]
     corners, wanted, queued = np.empty((WIDTH, 2), np.int64), np.empty(cols, np.bool_), 0
     for top in range(start * tall, stop * tall, tall):
-        wanted[:] = False
+        wanted[:] = some = False
         for y in _span(top, tall, 0, layout.rows):
             for x in range(cols):
                 wanted[x] |= vacant[np.uintp(y), x]
-        left = 0
+                some |= vacant[np.uintp(y), x]
+        left = 0 if some else cols - 1
         while left < cols:
             while left < cols and not wanted[np.uintp(left)]:
                 left += 1
@@ -150,8 +150,8 @@ def _pool(
                     for x in _span(corners[lane, 1], broad, 0, cols):
                         if vacant[y, x] and (clear or _hinted(hints, y, x, turn, scales)):
                             at, vacant[y, x] = layout.margin + y * cols + x, False
-                            fields[f.DEPTH, at], fields[f.VOTE, at] = turn, 1
-                            fields[f.BRIGHTNESS, at] = height / values[_MEMBERS, lane]
+                            fields[field.DEPTH, at], fields[field.VOTE, at] = turn, 1
+                            fields[field.BRIGHTNESS, at] = height / values[_MEMBERS, lane]
             queued = 0
 
 

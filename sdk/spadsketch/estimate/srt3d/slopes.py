@@ -1,0 +1,92 @@
+"""First slopes for steep surfaces, whose neighbouring points agree only once they are carried along their plane."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._jit import inlined, kernel, spread
+from ..lanes import WIDTH, Lanes, Rows, counting, fill, floats, rows, sliding, where
+from . import field
+from .cloud import Layout, gap
+
+STEEP = 0.6  # gates to a diagonal neighbour: with noise, some such neighbours then lie beyond the gate
+
+_TILE = 8  # pixels a side
+_FEWEST = 3  # pairs of points that must show one slope
+_GRAIN = 262144  # pixels
+
+
+def tilt(cloud: NDArray[np.float32], layout: Layout, gate: float) -> None:
+    """Give all pixels of a tile the slopes that its own fits show, if those are steep."""
+    for fields in cloud:
+        spread(_tilt, -(-layout.rows // _TILE), fields, layout, gate, grain=-(-_GRAIN // (_TILE * layout.cols)))
+
+
+@inlined
+def _uneven(points: Rows, layout: Layout, top: int, left: int, down: int, right: int, least: float) -> Lanes:
+    """A quick look at a block's columns of a row of tiles: the steps of over `least`, less the others."""
+    lead = fill(0.0)
+    for y in range(top, min(top + _TILE, layout.rows - down)):
+        here = layout.margin + y * layout.cols + left
+        there = here + down * layout.cols + right
+        step = gap(points[field.DEPTH, there] - points[field.DEPTH, here])
+        lead += where(abs(step) > least, 1, -1) * points[field.VOTE, here] * points[field.VOTE, there]
+    return where(counting(left) < layout.cols - right, lead, 0)
+
+
+@inlined
+def _steps(fields: NDArray, layout: Layout, top: int, left: int, down: int, right: int, out: NDArray) -> int:
+    """Put in `out` the steps in depth from the tile's points to those `down` and `right`. Returns how many."""
+    size = 0
+    for y in range(top, min(top + _TILE, layout.rows - down)):
+        for x in range(left, min(left + _TILE, layout.cols - right)):
+            here = np.uintp(layout.margin + y * layout.cols + x)
+            there = here + np.uintp(down * layout.cols + right)
+            out[np.uintp(size)] = gap(fields[field.DEPTH, there] - fields[field.DEPTH, here])
+            size += fields[field.VOTE, here] * fields[field.VOTE, there] > 0
+    return size
+
+
+@inlined
+def _around(steps: NDArray, size: int, centre: float, reach: float) -> tuple[int, float]:
+    """How many steps lie within `reach` of `centre`, and their mean."""
+    members, total = 0, 0.0
+    for n in range(size):
+        near = abs(steps[n] - centre) < reach
+        members, total = members + near, total + steps[n] * near
+    return members, total / max(members, 1)
+
+
+@inlined
+def _shared(steps: NDArray, size: int, reach: float) -> float:
+    """The step that most of them take, or 0 if there is none."""
+    for n in range(-1, size):  # level first, as most are
+        members, mean = _around(steps, size, steps[n] if n >= 0 else 0.0, reach)
+        if members >= _FEWEST and 2 * members > size:
+            return _around(steps, size, mean, reach)[1]
+    return 0.0
+
+
+@kernel
+def _tilt(start: int, stop: int, fields: NDArray, layout: Layout, gate: float) -> None:
+    """Over rows of tiles."""
+    steps, slopes, leads = np.empty(_TILE * _TILE, np.float32), np.empty(2, np.float32), rows(2)
+    lead = floats(leads)
+    for top in range(start * _TILE, stop * _TILE, _TILE):
+        for left in range(0, layout.cols, _TILE):
+            lane, downward, rightward = left % WIDTH, 0.0, 0.0
+            if not lane:
+                for axis in range(2):
+                    leads[axis] = _uneven(sliding(fields), layout, top, left, 1 - axis, axis, STEEP * gate / 2)
+            for n in range(lane, lane + _TILE):
+                downward, rightward = downward + lead[0, n], rightward + lead[1, n]
+            if downward <= 0 and rightward <= 0:
+                continue
+            for axis in range(2):
+                slopes[axis] = _shared(steps, _steps(fields, layout, top, left, 1 - axis, axis, steps), gate / 2)
+            if abs(slopes[0]) + abs(slopes[1]) > STEEP * gate:
+                for y in range(top, min(top + _TILE, layout.rows)):
+                    for x in range(left, min(left + _TILE, layout.cols)):
+                        at = layout.margin + y * layout.cols + x
+                        fields[field.DOWN, at], fields[field.RIGHT, at] = slopes[0], slopes[1]
