@@ -30,6 +30,8 @@ from .seeds import search_of, seed
 from .slopes import tilt
 
 _SWEEPS = 10  # at most: a surface spreads by a pixel in each, and seeds lie no more than 8 apart
+_ROUNDS = 2  # of seeds and sweeps, in a faint scene
+_FAINT = 1 / 3  # of its points, at most, show in their own pixels
 _GRAIN = 128  # blocks
 
 
@@ -80,16 +82,19 @@ def srt3d(
         else:
             put_denoised(plugged_in(denoiser), cloud, layout, scales)
 
-    for slot in range(surfaces):
-        seed(cloud, layout, slot, sketches, scales, search)
-        sweep(everything, voting=False)
-    for _ in range(_SWEEPS):
-        # A user's denoiser may move any point at any time.
-        blocks = everything[unsettled(cloud, layout, moved)] if denoiser is None else everything
-        if not blocks.size:
+    for _ in range(_ROUNDS):
+        for slot in range(surfaces):
+            seed(cloud, layout, slot, sketches, scales, search)
+            sweep(everything, voting=False)
+        for _ in range(_SWEEPS):
+            # A user's denoiser may move any point at any time.
+            blocks = everything[unsettled(cloud, layout, moved)] if denoiser is None else everything
+            if not blocks.size:
+                break
+            moved.fill(0)
+            sweep(blocks, voting=True)
+        if not _is_faint(cloud, own):
             break
-        moved.fill(0)
-        sweep(blocks, voting=True)
 
     if denoiser is not None:
         return calibration.locate(plugged_in(denoiser), frame)
@@ -99,6 +104,12 @@ def srt3d(
     found = surfaces_of(cloud, layout, scales, field.BRIGHTNESS, counts)
     restore_orphans(found, own)
     return calibration.locate(found, frame)
+
+
+def _is_faint(cloud: NDArray[np.float32], own: Surfaces) -> bool:
+    """Then a pixel's photons are too weak to push an edge into a hole, and only new seeds can fill it."""
+    alone = np.count_nonzero(own.depth[..., 0] >= 0)
+    return bool(alone < _FAINT * cloud.shape[-1] and alone < _FAINT * np.count_nonzero(cloud[0, field.BELIEF] > 0.5))
 
 
 def _checked(denoised: Surfaces, shape: tuple[int, ...]) -> Surfaces:
