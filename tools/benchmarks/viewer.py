@@ -31,7 +31,7 @@ from browser import chromium
 
 LEAST_RATE, MOST_EXIT_S = 30, 2
 CASES = ("live-32", "live-scene", "recording-32", "recording-141", "recording-340", "cold")
-BEYOND_TARGET = ("recording-340", "cold")  # the estimator or the compiler sets their pace
+BEYOND_TARGET = ("cold",)  # the compiler sets its pace
 SECONDS = 4
 FRAMES, PERIOD_NS = 12, 10_000_000  # of a recording
 
