@@ -134,6 +134,8 @@ def sentence(clause: str) -> str:
 
 def _plain(value: Any) -> Any:
     """NumPy's integers, and floats that are whole, as Python's integers."""
+    if type(value) in (int, str):  # spares a sweep's grid the slow abstract classes
+        return value
     whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
     return int(value) if whole else value
 

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from spadsketch_wire import sine
-from spadsketch_wire.config import identify
 from spadsketch_wire.words import MAX_COUNT
 
 from ..config import Config
@@ -139,4 +138,4 @@ def _parameters(config: Config, stages: dict[str, Stage]) -> str:
     for name, stage in stages.items():
         values |= {f"{name.upper()}_BITS": stage.bits, f"{name.upper()}_SIZE": stage.values.size}
     lines = [f"localparam {name} = {value};\n" for name, value in values.items()]
-    return "".join(lines) + f"localparam CONFIG_ID = 32'h{identify(config.wire):08x};\n"
+    return "".join(lines) + f"localparam CONFIG_ID = 32'h{config.id:08x};\n"

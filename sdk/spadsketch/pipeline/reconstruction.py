@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..calibration import Calibration
+from ..calibration import BOUND, Calibration
 from ..config import Config
 from ..errors import InputError
 from ..estimate.model import calibration_of, check_frame, check_surfaces
@@ -51,7 +51,7 @@ def reconstruct(
 
 
 class Reconstructor:
-    """Finds the surfaces in one frame after another, each from the last result. A new configuration starts it afresh.
+    """Finds the surfaces in one frame after another, each from the last result. A new time axis starts it afresh.
 
     Args:
         irf: The pulse, or a calibration. With neither this nor `sigma`, the first frame that shows a pulse gives it.
@@ -112,7 +112,7 @@ class Reconstructor:
 
     def sketch(self, capture: Capture, **settings: Any) -> Frame:
         """A capture's frame to `push`: at the harmonics of `settings`, or of the calibration, or planned for it."""
-        self._background, self._scale = capture.background, capture.axis.scale
+        self._background, self._scale, self._config = capture.background, capture.axis.scale, None
         if self._given and self._given.config:
             settings = {"harmonics": self._given.config.harmonics} | settings
         if "harmonics" in settings:
@@ -129,8 +129,12 @@ class Reconstructor:
         return frame
 
     def _restart(self, config: Config) -> None:
-        self.calibration, self._config = self._known(config), config
-        self._score = _SETTLED if self.calibration else 0
+        """A settled pulse outlasts a change of harmonics or bits, which may leave too little to estimate it from."""
+        before, self._config = self._config, config
+        same_axis = before and all(getattr(before, name) == getattr(config, name) for name in BOUND)
+        if not (same_axis and self._score >= _SETTLED):
+            self.calibration = self._known(config)
+            self._score = _SETTLED if self.calibration else 0
         self._surfaces = self._asked
         self._last = None
 

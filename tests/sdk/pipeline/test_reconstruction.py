@@ -128,6 +128,16 @@ def test_a_change_of_configuration_starts_afresh(method):
     assert np.allclose(found.range_m, 60 * BIN_M, atol=0.01)
 
 
+def test_an_estimated_pulse_outlasts_a_change_to_harmonics_that_cannot_show_it():
+    said, cube = [], cube_of(60, photons=2000)
+    reconstructor = ss.Reconstructor(method="smle", notify=said.append)
+    for config in (CONFIG, CONFIG.changed(harmonics=1)):
+        found = reconstructor.push(sketched(cube, config))
+    assert len(said) == 1
+    assert reconstructor.calibration.irf.width == pytest.approx(SIGMA, rel=0.1)
+    assert np.allclose(found.depth, 60, atol=1)
+
+
 def test_a_window_finds_what_one_frame_cannot():
     cubes = [cube_of(77, photons=5, background=60, seed=seed) for seed in range(30)]
     found, _ = run(cubes, method="smle", sigma=SIGMA, window=30)
