@@ -22,8 +22,9 @@ class _Console:
 
     def _fill(self, stream) -> None:  # type: ignore[no-untyped-def]  # noqa: ANN001
         try:
-            for byte in iter(lambda: stream.read(1), b""):
-                self._bytes.put(byte)
+            for chunk in iter(lambda: stream.read(4096), b""):  # each read must win the GIL back from the firmware
+                for byte in chunk:
+                    self._bytes.put(bytes([byte]))
         finally:
             self._bytes.put(b"")
 

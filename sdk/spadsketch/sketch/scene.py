@@ -8,7 +8,7 @@ from .simulator import simulate, still_life
 
 CONFIG = Config(rows=90, cols=120, bins=2048, bin_width_ps=32, harmonics=(1, 2, 3, 5, 8, 12, 17, 23, 30, 38))
 SIGMA = 10.0  # the pulse's standard deviation, in bins
-PHOTONS = 40  # in a pixel; the firmware on CPython sketches this many in two seconds
+PHOTONS = 40  # in a pixel; the firmware on CPython sketches this many in about a second
 SBR = 2
 
 
