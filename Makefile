@@ -2,6 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.micropython/bin:$(PATH)
 
+# The live page's tests drive a browser, which only the system's packages can bring. CI installs it.
+BROWSER_FOUND := $(and $(shell command -v chromium),$(shell command -v chromedriver))
+PAGE_TESTS := tests/sdk/viewer/test_page.py
+
 .PHONY: demo test
 
 demo: .venv/installed .venv/compiled
@@ -11,7 +15,8 @@ test: .venv/installed-dev .venv/compiled .micropython/bin/micropython
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist worksteal $(if $(BROWSER_FOUND),,--ignore $(PAGE_TESTS))
+	$(if $(BROWSER_FOUND),,@echo "$(PAGE_TESTS) was not run: it needs chromium and chromedriver."; test -z "$$CI")
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
