@@ -1,4 +1,4 @@
-"""Sentences about what was estimated or assumed on the user's behalf."""
+"""Sentences for the user: what was estimated or assumed, and faults that stop nothing."""
 
 import logging
 from collections.abc import Callable

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import random
 import threading
 import time
@@ -16,6 +15,7 @@ from spadsketch_wire import config as wire_config
 
 from ..config import Config, sentence
 from ..errors import BoardError, BoardTimeout
+from ..notes import log
 from ..stream.assembler import Assembler, Event, Fault, Reply
 from ..stream.packed import PackedFrame
 from ..text import printable
@@ -28,7 +28,6 @@ _HOPE_S = 2.0  # after this, a link that is known to damage bytes is not waited 
 _MAX_HELD = 1000  # frames; bounds the memory if a rebooted board sends but cannot hear
 
 _T = TypeVar("_T")
-_log = logging.getLogger("spadsketch")
 
 
 class Link:
@@ -195,7 +194,7 @@ class Link:
                 self._known = event
         elif isinstance(event, Fault):
             if (text := printable(event.text)) != self.fault:
-                _log.warning("%s reports a fault: %s", self.name, text.strip())
+                log(f"{self.name} reports a fault: {text.strip()}")
             self.fault = text
         else:
             self.fault = None

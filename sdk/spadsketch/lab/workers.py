@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from .._extras import require
 from .._jit import thread_count
 from ..errors import InputError, SpadsketchError
+from ..notes import log
 
 _CONNECT_S = 10
 
@@ -35,7 +35,7 @@ def workers(scheduler: str | None) -> Iterator[tuple[Executor, int]]:
     with client:
         threads = sum(client.nthreads().values())
         if not threads:
-            logging.getLogger("spadsketch").warning("The cluster has no workers yet; waiting for one.")
+            log("The cluster has no workers yet; waiting for one.")
         try:
             yield client.get_executor(pure=False), max(threads, 1)
         except (distributed.KilledWorker, CancelledError) as error:
