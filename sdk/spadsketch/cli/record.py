@@ -41,8 +41,8 @@ def record(
         frames: Stop after this many.
         calibration: A file from `calibrate`, or a folder of them, to travel in the recording.
     """
-    from ..files.calibration import attachments_for
     from ..files.output import check_free
+    from ..files.recorder import attachments_for
 
     check_frames(frames)
     check_not_source(check_free(output, overwrite=overwrite), source)

@@ -42,9 +42,8 @@ def view(
     """
     import webbrowser
 
-    from ..files.calibration import attachments_for
     from ..files.output import check_free
-    from ..files.recorder import Recorder
+    from ..files.recorder import Recorder, attachments_for
     from ..viewer import Viewer
 
     if output:

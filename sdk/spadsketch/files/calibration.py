@@ -100,16 +100,6 @@ def calibration_for(source: Any, path: str | os.PathLike[str] | None = None) -> 
     return None if data is None else decode(data, "The recording's calibration")
 
 
-def attachments_for(source: Any, path: str | os.PathLike[str] | None) -> dict[str, bytes]:
-    """What a recording of `source` carries: its own attachments, and the calibration at `path` if that fits it."""
-    attachments = dict(getattr(source, "attachments", {}))
-    if path is not None and (calibration := calibration_for(source, path)):
-        if isinstance(source.config, Config):
-            calibration.check(source.config)
-        attachments[ATTACHMENT] = encode(calibration)
-    return attachments
-
-
 def encode(calibration: Calibration) -> bytes:
     """One line for each part."""
     config, scale, hot, irf = calibration.config, calibration.scale, calibration.hot, calibration.irf

@@ -10,10 +10,25 @@ from typing import Any, BinaryIO, Self
 
 from mcap.writer import Writer
 
+from ..config import Config
 from ..errors import FileError
 from ..stream.packed import PackedFrame
 from . import frame_message
 from .output import check_free
+
+
+def attachments_for(source: Any, path: str | os.PathLike[str] | None) -> dict[str, bytes]:
+    """What a recording of `source` carries: its own attachments, and the calibration at `path` if that fits it."""
+    attachments = dict(getattr(source, "attachments", {}))
+    if path is None:
+        return attachments
+    from .calibration import ATTACHMENT, calibration_for, encode  # loads NumPy, which recording does not need
+
+    calibration = calibration_for(source, path)
+    assert calibration
+    if isinstance(source.config, Config):
+        calibration.check(source.config)
+    return attachments | {ATTACHMENT: encode(calibration)}
 
 
 class Recorder:
